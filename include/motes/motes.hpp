@@ -1,0 +1,8 @@
+#pragma once
+
+#include "motes/assign.hpp"
+#include "motes/core.hpp"
+#include "motes/hough.hpp"
+#include "motes/mean_shift.hpp"
+#include "motes/neighbors.hpp"
+#include "motes/sum.hpp"

@@ -1,0 +1,21 @@
+file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
+file(GLOB leaf_sources CONFIGURE_DEPENDS */cpu_*leaves.cpp)
+list(REMOVE_ITEM sources ${leaf_sources})
+
+add_library(motes STATIC ${sources})
+add_library(motes::motes ALIAS motes)
+motes_set_flags(motes)
+motes_add_leaves(motes ${leaf_sources})
+target_compile_features(motes INTERFACE cxx_std_20)
+target_include_directories(motes PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
+
+find_package(Threads REQUIRED)
+target_link_libraries(motes PRIVATE Threads::Threads)
+
+if(MOTES_WITH_CUDA)
+  file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS *.cu)
+  target_sources(motes PRIVATE ${cuda_sources})
+  target_link_libraries(motes PRIVATE $<LINK_ONLY:CUDA::cudart_static>)
+else()
+  target_sources(motes PRIVATE core/cuda/absent.cpp)
+endif()

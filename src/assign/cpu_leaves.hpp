@@ -1,0 +1,96 @@
+#pragma once
+
+#include "assign/problem.hpp"
+#include "core/dispatch.hpp"
+
+namespace motes::matching {
+
+/// Leaves need rows of at least this many costs, and arrays by column padded to a multiple of 64.
+inline constexpr int32_t shortest_row = 16;
+
+/// Contiguous rows: in place, or else through `fetch`, whose result lasts until its next call.
+template <class Cost>
+struct RowSource {
+  Matrix<Cost> matrix;
+  const Cost* (*fetch)(void* context, int32_t row);
+  void* context;
+
+  MOTES_SHARED const Cost* operator[](int32_t row) const {
+    return fetch == nullptr ? matrix.data + row * matrix.row_stride : fetch(context, row);
+  }
+};
+
+template <class Dual>
+struct Expanded {
+  Dual base;
+  int32_t row;
+};
+
+template <class Dual>
+struct Settled {
+  Dual distance;
+  Dual offered;  // the same, before rounding was corrected
+  int32_t column;
+  int32_t expanded_before;
+};
+
+template <class Dual>
+struct DenseSearch {
+  Matching<Dual> matching;
+  Pricing<Dual> pricing;
+  uint64_t* free_columns;  // a bit for each
+  Dual* distances;
+  Dual* open_v;  // v, or −far once settled
+  Expanded<Dual>* expanded;
+  Settled<Dual>* settled;  // both with room for each row and one more
+  uint64_t* level_bits;
+};
+
+template <class Cost, class Dual>
+struct DenseLeaves {
+  /// Lowers v to the prices of a row less their least. Returns false if that is infinite.
+  bool (*reduce_columns)(const Cost* costs, int32_t count, Pricing<Dual> pricing, Dual* v);
+  /// Adds one row by a shortest augmenting path. Returns the number of rows read, or 0 if there is none.
+  int32_t (*augment)(const RowSource<Cost>& rows, const DenseSearch<Dual>& search, int32_t root);
+
+  template <Isa>
+  static DenseLeaves build();
+};
+
+/// A row's cheapest columns at the time of its last scan. Column duals only fall, so every other
+/// column's reduced price stays at or above `bound`.
+struct alignas(64) Shortlist {
+  static constexpr int capacity = 24;
+  static constexpr int usual = 16;
+
+  double prices[capacity];  // padded with infinity to a multiple of 8
+  int32_t columns[capacity];
+  double bound;
+  int32_t count;
+};
+
+struct BestTwo {
+  double best;
+  double second;
+  int slot;
+};
+
+template <class Cost>
+struct Leaves {
+  void (*survey)(const Cost* costs, int32_t count, Survey<Cost>& survey);
+  /// Among ties, the list takes columns from `start` on. `minima` is scratch for count / 8 + 64
+  /// values. `upcoming`, if not null, is prefetched.
+  void (*scan)(const Cost* costs, int32_t count, double factor, const double* v, int32_t start,
+               double* minima, const Cost* upcoming, Shortlist& list);
+  BestTwo (*best_two)(const Shortlist& list, const double* v);
+  /// The slots that lead from `base` to within `horizon`, and nearer than their column is.
+  uint32_t (*promising_slots)(const Shortlist& list, const double* v, const double* distances, double base, double horizon);
+  /// The same over a whole row. Returns how many columns it lists.
+  int32_t (*promising_columns)(const Cost* costs, int32_t count, double factor, const double* v,
+                               const double* distances, double base, double horizon, int32_t* columns);
+
+  template <Isa>
+  static Leaves build();
+};
+
+}  // namespace motes::matching

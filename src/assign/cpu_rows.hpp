@@ -1,0 +1,66 @@
+#pragma once
+
+#include "assign/cpu_leaves.hpp"
+#include "core/memory.hpp"
+
+namespace motes::matching {
+
+/// Copies some rows of a matrix of any strides to `to`, `pitch` apart.
+template <class Cost>
+void copy_rows(const Matrix<Cost>& matrix, Range<int32_t> rows, Cost* to, int64_t pitch) {
+  if (matrix.column_stride == 1) {
+    for (int32_t row = rows.begin; row < rows.end; ++row, to += pitch) {
+      std::copy_n(matrix.data + row * matrix.row_stride, matrix.columns, to);
+    }
+    return;
+  }
+  constexpr int32_t tile = 16;
+  for (int32_t first = 0; first < matrix.columns; first += tile) {
+    const int32_t width = std::min(tile, matrix.columns - first);
+    const Cost* const from = matrix.data + first * matrix.column_stride;
+    for (int32_t k = 0; k < tile; ++k) __builtin_prefetch(from + (2 * tile + k) * matrix.column_stride + rows.begin);
+    for (int32_t row = rows.begin; row < rows.end; ++row) {
+      Cost* const out = to + (row - rows.begin) * pitch + first;
+      for (int32_t k = 0; k < width; ++k) out[k] = from[k * matrix.column_stride + row];
+    }
+  }
+}
+
+/// Serves the rows of a matrix that lie across memory. Passes in order go a panel at a time, and
+/// stray rows are gathered singly. A search that keeps straying is worth a copy of the whole.
+template <class Cost>
+class RowCache {
+ public:
+  static constexpr int32_t panel_rows = 64 / sizeof(Cost);
+
+  explicit RowCache(const Matrix<Cost>& matrix) : matrix_(matrix), pitch_(round_up(matrix.columns, 16) | 16) {}
+
+  RowSource<Cost> source() {
+    if (matrix_.column_stride == 1) return {matrix_, nullptr, nullptr};
+    return {matrix_, [](void* self, int32_t row) { return static_cast<RowCache*>(self)->fetch(row); }, this};
+  }
+
+  /// Says that the rows of this panel are about to be read.
+  void expect(Range<int32_t> rows) {
+    if (matrix_.column_stride == 1 || held_.size() == matrix_.rows) return;
+    held_ = rows;
+    copy_rows(matrix_, rows, rows_.at_least(rows.size() * pitch_), pitch_);
+  }
+
+ private:
+  const Cost* fetch(int32_t row) {
+    if (!held_.contains(row) && ++strays_ > matrix_.rows / 2) expect({0, matrix_.rows});
+    if (held_.contains(row)) return rows_.at_least(0) + (row - held_.begin) * pitch_;
+    copy_rows(matrix_, {row, row + 1}, stray_.at_least(pitch_), pitch_);
+    return stray_.at_least(0);
+  }
+
+  Matrix<Cost> matrix_;
+  int64_t pitch_;
+  Range<int32_t> held_;
+  Growing<Cost> rows_;
+  Growing<Cost> stray_;
+  int64_t strays_ = 0;
+};
+
+}  // namespace motes::matching

@@ -1,0 +1,184 @@
+// Most of a large matrix never matters. Each row keeps a list of its cheapest columns and a bound on
+// the rest, and is read again only when a search, or a bid, gets as far as that bound.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "assign/cpu_rows.hpp"
+#include "assign/path_search.hpp"
+
+namespace motes::matching {
+
+template <class Cost>
+class Shortlists {
+ public:
+  Shortlists(Call& call, RowCache<Cost>& cache, const Pricing<double>& pricing, const Matching<double>& matching)
+      : rows_(cache.source()),
+        pricing_(pricing),
+        leaves_(leaves_for<Leaves<Cost>>(call.isa())),
+        lists_(call.scratch<Shortlist>(row_count())),
+        paid_(row_count()),
+        distances_(column_count(), far<double>),
+        reached_(column_count()),
+        heap_(row_count()),
+        rescanned_for_(row_count(), unmatched),
+        space_{matching, paid_.data(), distances_.data(), reached_.data(), heap_.data(), row_count()} {}
+
+  int32_t row_count() const { return rows_.matrix.rows; }
+  int32_t column_count() const { return rows_.matrix.columns; }
+  const Matching<double>& matching() const { return space_.matching; }
+  Shortlist& operator[](int32_t row) { return lists_[row]; }
+  BestTwo best_two(int32_t row) const { return leaves_.best_two(lists_[row], matching().v); }
+
+  /// Rows read so far, after the first pass, and steps taken on lists.
+  int64_t rows_read = 0;
+  int64_t list_steps = 0;
+  int64_t rows_visited = 0;
+
+  /// The first pass, which may use `threads`.
+  void scan_all(Call& call, int threads) {
+    struct Worker {
+      RowCache<Cost> cache;
+      Growing<double> minima;
+    };
+    std::vector<Worker> workers;
+    for (int worker = 0; worker < threads; ++worker) workers.push_back({RowCache<Cost>(rows_.matrix), {}});
+    call.parallel_ranges(row_count(), RowCache<Cost>::panel_rows, threads, [&](Range<int64_t> range, int index) {
+      Worker& worker = workers[index];
+      const Range<int32_t> rows{static_cast<int32_t>(range.begin), static_cast<int32_t>(range.end)};
+      worker.cache.expect(rows);
+      for (int32_t row = rows.begin; row < rows.end; ++row) {
+        scan(worker.cache.source(), row, row + 1 < row_count() ? row + 1 : unmatched, 0, worker.minima);
+      }
+    });
+  }
+
+  void rescan(int32_t row, int32_t upcoming = unmatched) { scan(rows_, row, upcoming, ++rows_read, minima_); }
+
+  /// The row's best two, read again first if the list no longer holds its best.
+  BestTwo true_best_two(int32_t row) {
+    BestTwo best = best_two(row);
+    if (best.best > lists_[row].bound) {
+      rescan(row);
+      best = best_two(row);
+    }
+    return best;
+  }
+
+  /// Gives a listed column to a row, and returns the row that loses it.
+  int32_t take(int32_t row, int slot) {
+    const int32_t column = lists_[row].columns[slot];
+    const int32_t loser = std::exchange(matching().row_of[column], row);
+    if (loser != unmatched) matching().column_of[loser] = unmatched;
+    matching().column_of[row] = column;
+    paid_[row] = lists_[row].prices[slot];
+    return loser;
+  }
+
+  /// Frees every row whose match is not its cheapest column, as shortest paths require.
+  void free_slack_rows() {
+    for (int32_t row = 0; row < row_count(); ++row) {
+      int32_t& column = matching().column_of[row];
+      if (column == unmatched) continue;
+      paid_[row] = pricing_(rows_.matrix(row, column));
+      if (paid_[row] - matching().v[column] <= true_best_two(row).best) continue;
+      matching().row_of[column] = unmatched;
+      column = unmatched;
+    }
+  }
+
+  /// Dijkstra over the lists, with "this row's bound is reached" as one more kind of event.
+  bool augment(int32_t root) {
+    PathSearch<double> search(space_, root, pricing_.limit);
+    bounds_.clear();
+    ++rows_visited;
+    offer_list(search, {root, 0});
+    for (;;) {
+      if (!bounds_.empty() && bounds_.front().distance < search.next_distance()) {
+        std::ranges::pop_heap(bounds_);
+        const Visit visit = bounds_.back().visit;
+        bounds_.pop_back();
+        read_again(search, visit, root);
+      } else if (search.can_advance()) {
+        ++rows_visited;
+        offer_list(search, search.advance());
+      } else {
+        return search.finish();
+      }
+    }
+  }
+
+ private:
+  using Visit = PathSearch<double>::Visit;
+
+  struct BoundEvent {
+    double distance;
+    Visit visit;
+
+    friend bool operator==(const BoundEvent& a, const BoundEvent& b) { return a.visit.row == b.visit.row; }
+    /// The nearest is the greatest, for the heap.
+    friend auto operator<=>(const BoundEvent& a, const BoundEvent& b) {
+      return std::pair(b.distance, b.visit.row) <=> std::pair(a.distance, a.visit.row);
+    }
+  };
+
+  void scan(const RowSource<Cost>& rows, int32_t row, int32_t upcoming, int64_t salt, Growing<double>& minima) {
+    // Equal rows must list different ties, and so must the same row next time.
+    const auto start = static_cast<int32_t>((row * int64_t{0x9e3779b1} + salt * 40503) % column_count());
+    leaves_.scan(rows[row], column_count(), pricing_.factor, matching().v, start,
+                 minima.at_least(column_count() / 8 + 64),
+                 upcoming != unmatched && rows.fetch == nullptr ? rows[upcoming] : nullptr, lists_[row]);
+  }
+
+  void offer_list(PathSearch<double>& search, Visit visit) {
+    ++list_steps;
+    const Shortlist& list = lists_[visit.row];
+    for (uint32_t slots = leaves_.promising_slots(list, matching().v, distances_.data(), visit.base, search.horizon());
+         slots != 0; slots &= slots - 1) {
+      const int slot = std::countr_zero(slots);
+      search.offer(visit, list.columns[slot], list.prices[slot]);
+    }
+    if (visit.base + list.bound < search.horizon()) {
+      bounds_.push_back({visit.base + list.bound, visit});
+      std::ranges::push_heap(bounds_);
+    }
+  }
+
+  /// The first time in a search, a fresh list usually does. After that the whole row is offered.
+  void read_again(PathSearch<double>& search, Visit visit, int32_t root) {
+    if (std::exchange(rescanned_for_[visit.row], root) != root) {
+      rescan(visit.row);
+      offer_list(search, visit);
+      return;
+    }
+    ++rows_read;
+    const Cost* const costs = rows_[visit.row];
+    int32_t* const columns = promising_.at_least(column_count());
+    const std::span found(columns, leaves_.promising_columns(costs, column_count(), pricing_.factor, matching().v,
+                                                             distances_.data(), visit.base, search.horizon(), columns));
+    list_steps += std::ssize(found) / 8;
+    // Free columns go first, because they bring the horizon in.
+    for (const bool free : {true, false}) {
+      for (const int32_t column : found) {
+        if ((matching().row_of[column] == unmatched) == free) search.offer(visit, column, pricing_(costs[column]));
+      }
+    }
+  }
+
+  RowSource<Cost> rows_;
+  Pricing<double> pricing_;
+  Leaves<Cost> leaves_;
+  Array<Shortlist, 1> lists_;
+  std::vector<double> paid_;
+  std::vector<double> distances_;
+  std::vector<Reached<double>> reached_;
+  std::vector<HeapEntry<double>> heap_;
+  std::vector<int32_t> rescanned_for_;
+  SearchSpace<double> space_;
+  std::vector<BoundEvent> bounds_;
+  Growing<double> minima_;
+  Growing<int32_t> promising_;
+};
+
+}  // namespace motes::matching

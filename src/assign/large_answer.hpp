@@ -1,0 +1,100 @@
+// Solving and answering one problem that is too large for one thread to add up, on either device.
+#pragma once
+
+#include "assign/answer.hpp"
+#include "core/arrays.hpp"
+#include "core/atomics.hpp"
+#include "core/for_each.hpp"
+
+namespace motes::matching {
+
+/// Writes the lines, and adds up their costs. Each index stands for a run of lines.
+template <class Lines, class Total>
+struct WriteAndAdd {
+  Lines lines;
+  int64_t count;
+  Total* matched_costs;
+  int64_t* tallies;  // the matches, and then an integer total's halves
+
+  static constexpr int64_t run = 8;
+
+  MOTES_SHARED void operator()(int64_t index) const {
+    int64_t matches = 0;
+    SplitTotal sum{};
+    for (int64_t line = index * run; line < std::min((index + 1) * run, count); ++line) {
+      lines(line);
+      if (line >= lines.costs.rows) continue;
+      matches += lines.is_matched(line) ? 1 : 0;
+      if constexpr (std::is_integral_v<Total>) {
+        const SplitTotal part = SplitTotal::of(lines.matched_cost(line));
+        sum = {sum.high + part.high, sum.low + part.low};
+      } else {
+        matched_costs[line] = lines.matched_cost(line);
+      }
+    }
+    add_from_each_thread(&tallies[0], matches);
+    if constexpr (std::is_integral_v<Total>) {
+      add_from_each_thread(&tallies[1], sum.high);
+      add_from_each_thread(&tallies[2], sum.low);
+    }
+  }
+};
+
+template <class Total>
+struct Conclude {
+  Answer<Total> answer;
+  Outcome outcome;
+  const Total* real_total;
+  const int64_t* tallies;
+
+  /// Runs for every line, to clear them all after a failure.
+  MOTES_SHARED void operator()(int64_t line) const {
+    Outcome result = outcome;
+    Total total = 0;
+    if (result == Outcome::solved) {
+      if constexpr (std::is_integral_v<Total>) {
+        if (!SplitTotal{tallies[1], tallies[2]}.join(total)) result = Outcome::total_overflows;
+      } else {
+        total = *real_total + 0.0;
+      }
+    }
+    if (result != Outcome::solved) answer.clear(line);
+    if (line == 0) answer.conclude(result, total);
+  }
+};
+
+/// The correctly rounded sum of doubles that are where the call runs, left there.
+Array<double, 0> rounded_total(const Call& call, View<const double, 1> terms);
+
+/// `solve(pricing, matching)` points the matching at its own arrays, and returns the outcome.
+template <class Cost, class Costs, class Solve>
+void solve_and_answer(Call& call, const Costs& costs, Plan plan, const Answer<TotalOf<Cost>>& answer,
+                      Solve solve) {
+  using Total = TotalOf<Cost>;
+  const int64_t lines = std::max<int64_t>(answer.lines(), 1);
+  const auto terms = call.scratch<Total>(std::is_integral_v<Total> ? 0 : costs.rows);
+  Array<int64_t, 1> tallies;
+  Array<Total, 0> real_total;
+  Outcome outcome = plan.outcome;
+  for (bool again = outcome == Outcome::solved; again;) {
+    outcome = plan.with_pricing<Costs::may_be_wide>([&]<class Dual>(const Pricing<Dual>& pricing) {
+      Matching<Dual> matching{};
+      const Outcome solved = solve(pricing, matching);
+      if (solved != Outcome::solved) return solved;
+      using Step = WriteAndAdd<WriteLines<Costs, Dual, Total>, Total>;
+      tallies = scratch_of_bytes<int64_t>(call, 3, 0);
+      for_each(call, ceil_div(lines, Step::run), Step{{costs, pricing, matching, answer}, lines, terms.data(), tallies.data()});
+      return solved;
+    });
+    again = false;
+    if constexpr (!std::is_integral_v<Total>) {
+      if (outcome != Outcome::solved) break;
+      real_total = rounded_total(call, terms);
+      again = plan.limit_is_ours && plan.lower_limit(call.on_host<double, 0>(real_total)[0],
+                                                     call.on_host<int64_t, 1>(tallies)[0], costs.rows);
+    }
+  }
+  for_each(call, lines, Conclude<Total>{answer, outcome, real_total.data(), tallies.data()});
+}
+
+}  // namespace motes::matching

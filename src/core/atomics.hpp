@@ -1,0 +1,58 @@
+// Relaxed atomics for code that runs on the host and on the GPU. Each returns the old value.
+#pragma once
+
+#include "core/portable.hpp"
+
+#ifdef __CUDACC__
+#include <cooperative_groups.h>
+#include <cooperative_groups/reduce.h>
+#endif
+
+namespace motes {
+
+MOTES_SHARED int64_t atomic_add(int64_t* total, int64_t value) {
+#ifdef __CUDA_ARCH__
+  return static_cast<int64_t>(atomicAdd(reinterpret_cast<unsigned long long*>(total),
+                                        static_cast<unsigned long long>(value)));
+#else
+  return __atomic_fetch_add(total, value, __ATOMIC_RELAXED);
+#endif
+}
+
+/// For one total that all threads add to. A warp adds its share up first.
+MOTES_SHARED void add_from_each_thread(int64_t* total, int64_t value) {
+#ifdef __CUDA_ARCH__
+  const auto lanes = cooperative_groups::coalesced_threads();
+  value = cooperative_groups::reduce(lanes, value, cooperative_groups::plus<int64_t>());
+  if (lanes.thread_rank() != 0) return;
+#endif
+  if (value != 0) atomic_add(total, value);
+}
+
+/// Stores `desired` if the value is `expected`.
+MOTES_SHARED int32_t atomic_replace(int32_t* address, int32_t expected, int32_t desired) {
+#ifdef __CUDA_ARCH__
+  return atomicCAS(address, expected, desired);
+#else
+  __atomic_compare_exchange_n(address, &expected, desired, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+  return expected;
+#endif
+}
+
+MOTES_SHARED int32_t atomic_load(const int32_t* address) {
+#ifdef __CUDA_ARCH__
+  return *static_cast<const volatile int32_t*>(address);
+#else
+  return __atomic_load_n(address, __ATOMIC_RELAXED);
+#endif
+}
+
+MOTES_SHARED void atomic_store(int32_t* address, int32_t value) {
+#ifdef __CUDA_ARCH__
+  *static_cast<volatile int32_t*>(address) = value;
+#else
+  __atomic_store_n(address, value, __ATOMIC_RELAXED);
+#endif
+}
+
+}  // namespace motes

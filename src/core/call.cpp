@@ -1,0 +1,56 @@
+#include "core/call.hpp"
+
+#include "core/check.hpp"
+
+namespace motes {
+namespace {
+
+/// Polling from Python takes the GIL, which can cost 5 ms if another thread holds it.
+constexpr std::chrono::milliseconds poll_interval{50};
+
+}  // namespace
+
+Call::Call(const Context& context, Device home)
+    : context_(context),
+      home_(home),
+      device_(context.device.value_or(home)),
+      device_scope_(device_.is_cuda() ? device_ : home),
+      threads_(context.threads == 0 ? get_threads() : context.threads),
+      isa_(context.isa ? *context.isa : default_isa()),
+      allocator_(context.allocator != nullptr ? *context.allocator : default_allocator()) {
+  require(threads_ > 0, "threads must be positive, or 0 for the default, not ", threads_);
+  require(is_supported(isa_), "this CPU does not support ", name(isa_));
+  if (home.is_cuda() && device_.is_cuda() && home != device_) {
+    throw InvalidArgument(text("the input is on ", home.name(), " but device is ", device_.name(),
+                               "; move the input there, or leave device unset"));
+  }
+}
+
+bool Call::is_time_to_poll() {
+  const auto now = std::chrono::steady_clock::now();
+  if (next_poll_ == decltype(next_poll_){}) next_poll_ = now + poll_interval;  // tiny calls never get here
+  return now >= next_poll_;
+}
+
+void Call::checkpoint() {
+  if ((context_.cancelled || context_.progress) && std::this_thread::get_id() == caller_ &&
+      !cancelled_ && is_time_to_poll()) {
+    if (context_.progress) context_.progress(progress_.load(std::memory_order_relaxed));
+    if (context_.cancelled && context_.cancelled()) {
+      cancelled_ = true;
+      if (!stop_flag_.empty()) cuda::raise_flag_now(stop_flag_.data());
+    }
+    next_poll_ = std::chrono::steady_clock::now() + poll_interval;
+  }
+  if (cancelled_) throw Cancelled("the call was cancelled");
+}
+
+const int* Call::stop_flag() {
+  if (stop_flag_.empty()) {
+    stop_flag_ = scratch<int>(1);
+    cuda::fill_bytes(stop_flag_.data(), 0, stop_flag_.bytes(), stream());
+  }
+  return stop_flag_.data();
+}
+
+}  // namespace motes

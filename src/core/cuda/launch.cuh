@@ -1,0 +1,85 @@
+// Checked calls and launches on a call's stream.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <utility>
+
+#include "core/call.hpp"
+
+namespace motes::cuda {
+
+/// Throws OutOfMemory or DeviceError unless `status` is success.
+void check(cudaError_t status, const char* doing);
+
+struct DeviceLimits {
+  int multiprocessors;
+  int shared_bytes_per_block;
+};
+
+const DeviceLimits& limits(Device device);
+
+/// Lets `kernel` ask for all the shared memory that a block can have, and returns how much that is
+/// beyond its static share.
+int unlock_shared_memory(const void* kernel, Device device);
+
+template <class... Parameters>
+int unlock_shared_memory(void (*kernel)(Parameters...), Device device) {
+  return unlock_shared_memory(reinterpret_cast<const void*>(kernel), device);
+}
+
+struct Shape {
+  int64_t blocks;
+  int threads;
+  std::size_t shared_bytes = 0;
+  /// All blocks run at once, so the kernel may synchronise the grid.
+  bool cooperative = false;
+};
+
+/// A thread for each of `count` items.
+inline Shape thread_per_item(int64_t count, int threads = 256) {
+  return {.blocks = ceil_div(count, threads), .threads = threads};
+}
+
+/// How many blocks of `kernel` the device runs at once.
+template <class... Parameters>
+int resident_blocks(const Call& call, void (*kernel)(Parameters...), int threads) {
+  int per_multiprocessor = 0;
+  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_multiprocessor, kernel, threads, 0),
+        "sizing a grid");
+  return per_multiprocessor * limits(call.device()).multiprocessors;
+}
+
+template <class... Parameters, class... Arguments>
+void launch(const Call& call, void (*kernel)(Parameters...), Shape shape,
+            Arguments&&... arguments) {
+  if (shape.blocks == 0) return;
+  if (shape.blocks > unbounded<int32_t>) throw DeviceError("the work does not fit in a CUDA grid");
+  constexpr std::size_t shared_without_asking = 32 << 10;  // of 48 KB, some of which may be static
+  if (shape.shared_bytes > shared_without_asking) unlock_shared_memory(kernel, call.device());
+  cudaLaunchAttribute cooperative{};
+  cooperative.id = cudaLaunchAttributeCooperative;
+  cooperative.val.cooperative = 1;
+  const cudaLaunchConfig_t config{.gridDim = static_cast<unsigned>(shape.blocks),
+                                  .blockDim = static_cast<unsigned>(shape.threads),
+                                  .dynamicSmemBytes = shape.shared_bytes,
+                                  .stream = call.stream(),
+                                  .attrs = &cooperative,
+                                  .numAttrs = shape.cooperative ? 1U : 0U};
+  check(cudaLaunchKernelEx(&config, kernel, std::forward<Arguments>(arguments)...),
+        "launching a kernel");
+}
+
+template <class T, int Rank>
+void fill_bytes(const Call& call, const View<T, Rank>& view, int byte) {
+  fill_bytes(view.data(), byte, view.bytes(), call.stream());
+}
+
+template <class T>
+Array<T, 1> zeroed_scratch(const Call& call, int64_t count) {
+  auto array = call.scratch<T>(count);
+  fill_bytes(call, array, 0);
+  return array;
+}
+
+}  // namespace motes::cuda

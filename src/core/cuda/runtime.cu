@@ -1,0 +1,217 @@
+#include <pthread.h>
+
+#include <atomic>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "core/check.hpp"
+#include "core/cuda/launch.cuh"
+
+namespace motes::cuda {
+namespace {
+
+/// CUDA cannot be used, even to free memory, in a child forked after its first use.
+std::atomic<bool> forked_after_use = false;
+
+struct DeviceState {
+  std::once_flag once;
+  std::atomic<bool> ready = false;
+  DeviceLimits limits{};
+  cudaMemPool_t pool = nullptr;
+};
+
+const Availability& availability_at_first_use() {
+  static const Availability found = []() -> Availability {
+    int count = 0;
+    const cudaError_t status = cudaGetDeviceCount(&count);
+    if (status == cudaSuccess && count > 0) {
+      pthread_atfork(nullptr, nullptr, [] { forked_after_use = true; });
+      return {.count = count};
+    }
+    static_cast<void>(cudaGetLastError());
+    int driver = 0;
+    static_cast<void>(cudaDriverGetVersion(&driver));
+    if (driver == 0) return {.why_none = "no GPU was found: no NVIDIA driver is installed"};
+    if (status == cudaErrorInsufficientDriver) {
+      return {.why_none = text("the NVIDIA driver supports CUDA ", driver / 1000,
+                               ", but motes was built for CUDA ", CUDART_VERSION / 1000)};
+    }
+    if (status == cudaErrorInitializationError) {
+      return {.why_none = "CUDA failed to start; after a fork, use the 'spawn' start method"};
+    }
+    return {.why_none = text("no GPU was found: ", cudaGetErrorString(status))};
+  }();
+  return found;
+}
+
+void require_gpu() {
+  if (forked_after_use || availability_at_first_use().count == 0) {
+    throw DeviceError(availability().why_none);
+  }
+}
+
+/// Never destroyed, because results may be freed after main() returns.
+std::vector<DeviceState>& device_states() {
+  static auto* states = new std::vector<DeviceState>(availability_at_first_use().count);
+  return *states;
+}
+
+DeviceState& state_of(Device device) {
+  DeviceState& state = device_states()[device.index];
+  std::call_once(state.once, [&] {
+    const auto attribute = [&](cudaDeviceAttr which) {
+      int value = 0;
+      check(cudaDeviceGetAttribute(&value, which, device.index), "reading the GPU's limits");
+      return value;
+    };
+    state.limits = {.multiprocessors = attribute(cudaDevAttrMultiProcessorCount),
+                    .shared_bytes_per_block = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)};
+
+    // Our own pool, so that keeping its memory cached changes nothing for other libraries.
+    cudaMemPoolProps properties{};
+    properties.allocType = cudaMemAllocationTypePinned;
+    properties.location = {.type = cudaMemLocationTypeDevice, .id = device.index};
+    check(cudaMemPoolCreate(&state.pool, &properties), "creating a memory pool");
+    uint64_t keep = unbounded<uint64_t>;
+    check(cudaMemPoolSetAttribute(state.pool, cudaMemPoolAttrReleaseThreshold, &keep),
+          "creating a memory pool");
+    state.ready = true;
+  });
+  return state;
+}
+
+struct Parcel {
+  char bytes[2048];
+};
+
+__global__ void unpack(const __grid_constant__ Parcel parcel, char* to, std::size_t length) {
+  for (std::size_t i = threadIdx.x; i < length; i += blockDim.x) to[i] = parcel.bytes[i];
+}
+
+}  // namespace
+
+void check(cudaError_t status, const char* doing) {
+  if (status == cudaSuccess) return;
+  static_cast<void>(cudaGetLastError());  // so that the next call does not inherit it
+  const std::string message = text("CUDA failed while ", doing, ": ", cudaGetErrorString(status));
+  if (status == cudaErrorMemoryAllocation) throw OutOfMemory(message);
+  throw DeviceError(message);
+}
+
+Availability availability() {
+  if (forked_after_use) {
+    return {.why_none = "the GPU cannot be used after a fork; use the 'spawn' start method"};
+  }
+  return availability_at_first_use();
+}
+
+int current_device() {
+  require_gpu();
+  int index = 0;
+  check(cudaGetDevice(&index), "finding the current GPU");
+  return index;
+}
+
+int DeviceScope::enter(int index) {
+  const int previous = current_device();
+  if (previous == index) return unchanged;
+  const int count = availability_at_first_use().count;
+  if (index < 0 || index >= count) {
+    throw DeviceError(text("there is no cuda:", index, "; the last GPU is cuda:", count - 1));
+  }
+  check(cudaSetDevice(index), "selecting a GPU");
+  return previous;
+}
+
+void DeviceScope::leave(int previous) noexcept { static_cast<void>(cudaSetDevice(previous)); }
+
+const DeviceLimits& limits(Device device) { return state_of(device).limits; }
+
+int unlock_shared_memory(const void* kernel, Device device) {
+  static std::mutex mutex;
+  static std::map<std::pair<const void*, int>, int> unlocked;
+  const std::scoped_lock lock(mutex);
+  int& bytes = unlocked[{kernel, device.index}];
+  if (bytes == 0) {
+    cudaFuncAttributes attributes{};
+    check(cudaFuncGetAttributes(&attributes, kernel), "loading a kernel");
+    const int spare =
+        limits(device).shared_bytes_per_block - static_cast<int>(attributes.sharedSizeBytes);
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, spare),
+          "reserving shared memory");
+    bytes = spare;
+  }
+  return bytes;
+}
+
+std::shared_ptr<void> allocate(std::size_t bytes, Device device, CUstream_st* stream) {
+  const DeviceScope scope(device);
+  void* data = nullptr;
+  const cudaError_t status = cudaMallocFromPoolAsync(&data, bytes, state_of(device).pool, stream);
+  if (status != cudaSuccess) check(status, text("allocating ", bytes, " bytes").c_str());
+  return {data, [device, stream](void* memory) noexcept {
+            if (forked_after_use) return;
+            // Errors are dropped: at exit the runtime may already be gone.
+            int previous = device.index;
+            static_cast<void>(cudaGetDevice(&previous));
+            if (previous != device.index) static_cast<void>(cudaSetDevice(device.index));
+            static_cast<void>(cudaFreeAsync(memory, stream));
+            if (previous != device.index) static_cast<void>(cudaSetDevice(previous));
+          }};
+}
+
+void trim_pools() {
+  if (forked_after_use) return;
+  for (const DeviceState& state : device_states()) {
+    if (state.ready) check(cudaMemPoolTrimTo(state.pool, 0), "releasing memory");
+  }
+}
+
+void copy(void* to, const void* from, std::size_t bytes, CUstream_st* stream) {
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream), "copying");
+}
+
+bool is_capturing(CUstream_st* stream) {
+  cudaStreamCaptureStatus status{};
+  check(cudaStreamIsCapturing(stream, &status), "inspecting the stream");
+  return status != cudaStreamCaptureStatusNone;
+}
+
+void upload(void* to, const void* from, std::size_t bytes, CUstream_st* stream) {
+  if (bytes > sizeof(Parcel) && !is_capturing(stream)) {
+    copy(to, from, bytes, stream);
+    synchronize(stream);
+    return;
+  }
+  for (std::size_t done = 0; done < bytes; done += sizeof(Parcel)) {
+    const std::size_t length = std::min(sizeof(Parcel), bytes - done);
+    Parcel parcel{};
+    std::memcpy(parcel.bytes, static_cast<const char*>(from) + done, length);
+    unpack<<<1, 256, 0, stream>>>(parcel, static_cast<char*>(to) + done, length);
+    check(cudaGetLastError(), "copying");
+  }
+}
+
+void fill_bytes(void* to, int byte, std::size_t bytes, CUstream_st* stream) {
+  check(cudaMemsetAsync(to, byte, bytes, stream), "clearing memory");
+}
+
+void require_not_capturing(CUstream_st* stream) {
+  require(!is_capturing(stream),
+          "this call waits for the GPU, so it cannot be captured in a CUDA graph");
+}
+
+void synchronize(CUstream_st* stream) { check(cudaStreamSynchronize(stream), "running"); }
+
+void raise_flag_now(int* flag) {
+  cudaStream_t side = nullptr;
+  check(cudaStreamCreateWithFlags(&side, cudaStreamNonBlocking), "cancelling");
+  const std::unique_ptr<CUstream_st, cudaError_t (*)(cudaStream_t)> owner(side, cudaStreamDestroy);
+  const int raised = 1;
+  copy(flag, &raised, sizeof raised, side);  // unlike a memset, a copy needs no free multiprocessor
+  synchronize(side);
+}
+
+}  // namespace motes::cuda

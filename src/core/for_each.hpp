@@ -1,0 +1,48 @@
+// Runs a host/device function of an index wherever the call runs. For the GPU, some .cu file must
+// instantiate the template of core/cuda/for_each.cuh for that function.
+#pragma once
+
+#include <vector>
+
+#include "core/call.hpp"
+
+namespace motes {
+namespace cuda {
+
+template <class Function>
+void for_each(const Call& call, int64_t count, const Function& function);
+
+template <class Function>
+double largest(Call& call, int64_t count, const Function& function);
+
+}  // namespace cuda
+
+inline constexpr int64_t light_grain = 1 << 15;
+
+template <class Function>
+void for_each(Call& call, int64_t count, const Function& function, int64_t grain = light_grain) {
+  if constexpr (built_with_cuda) {
+    if (call.on_gpu()) return cuda::for_each(call, count, function);
+  }
+  call.parallel_ranges(count, grain, [&](Range<int64_t> range, int) {
+    const Function own = function;  // a copy, which its own stores cannot alias
+    for (int64_t index = range.begin; index < range.end; ++index) own(index);
+  });
+}
+
+/// The greatest value of a function that is never negative or NaN; 0 if there is none.
+template <class Function>
+double largest(Call& call, int64_t count, const Function& function) {
+  if constexpr (built_with_cuda) {
+    if (call.on_gpu()) return cuda::largest(call, count, function);
+  }
+  std::vector<double> found(call.threads());
+  call.parallel_ranges(count, light_grain, [&](Range<int64_t> range, int worker) {
+    double most = found[worker];
+    for (int64_t index = range.begin; index < range.end; ++index) most = std::max(most, function(index));
+    found[worker] = most;
+  });
+  return std::ranges::max(found);
+}
+
+}  // namespace motes

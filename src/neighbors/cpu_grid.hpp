@@ -1,0 +1,17 @@
+#pragma once
+
+#include "core/memory.hpp"
+#include "neighbors/problem.hpp"
+
+namespace motes::search {
+
+/// Builds the grid, or throws if the values are bad.
+template <class T>
+GridSearch<T> build_on_cpu(Call& call, const Problem<T>& problem, Holdings& holdings);
+
+/// Fills in the coordinates of sites from their images.
+template <class T>
+void locate_on_cpu(Call& call, const PairGeometry<T>& geometry, const Cloud<T>& cloud,
+                   const Sites<T>& sites);
+
+}  // namespace motes::search

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "core/dispatch.hpp"
+#include "neighbors/group.hpp"
+
+namespace motes::search {
+
+/// A bit for each of 16 consecutive sites or candidates, whatever the vector width.
+using MaskWord = std::uint16_t;
+inline constexpr int word_bits = 16;
+
+struct SiteRuns {
+  const Range<int32_t>* runs;
+  int count;
+};
+
+/// A group's candidates. The arrays have room for `word_bits` more.
+struct Candidates {
+  float *x, *y, *z, *norm;
+  int32_t* images;
+  int count;
+};
+
+struct Tested {
+  int hits;
+  float closest_call;  // the least magnitude of any excess
+};
+
+/// Leaves that write a list may write `most_lanes` past its end.
+template <class T>
+struct Leaves {
+  /// Keeps the sites within reach of the frame's box, and notes which: a word for each 16 of a run.
+  void (*gather)(const Sites<T>& sites, SiteRuns runs, const Frame<T>& frame, MaskWord* kept,
+                 Candidates& candidates);
+  /// Lists the same images again from those notes.
+  void (*regather)(const int32_t* site_images, SiteRuns runs, const MaskWord* kept, int32_t* images);
+  /// Marks the candidates with a negative excess whose image is not in `left_out`.
+  Tested (*test)(const Candidates& candidates, Probe probe, Range<int32_t> left_out, MaskWord* hits);
+  void (*select)(const int32_t* images, const MaskWord* hits, int words, int32_t* selected);
+  /// Sorts distinct values by counting, for each, the smaller ones.
+  void (*sort_by_rank)(const int32_t* from, int count, int32_t* to);
+
+  template <Isa>
+  static Leaves build();
+};
+
+}  // namespace motes::search

@@ -1,0 +1,133 @@
+#include <atomic>
+#include <numeric>
+#include <optional>
+
+#include "neighbors/cpu_grid.hpp"
+#include "neighbors/cpu_window.hpp"
+
+namespace motes::search {
+namespace {
+
+/// Keeps windows' notes while they fit a budget. A window that has none is counted again.
+class Notebook {
+ public:
+  Notebook() = default;
+  Notebook(const Call& call, int64_t windows, int64_t queries)
+      : pages_(call.scratch<std::byte>(queries * bytes_per_query + call.threads() * page_bytes)),
+        notes_(windows),
+        open_pages_(call.threads()) {}
+
+  void keep(int64_t window, std::span<const std::byte> notes, int worker) {
+    std::span<std::byte>& page = open_pages_[worker].rest;
+    if (notes.size() > page.size()) {
+      const int64_t bytes = std::max<int64_t>(page_bytes, std::ssize(notes));
+      const int64_t start = std::atomic_ref(used_).fetch_add(bytes);
+      if (start + bytes > pages_.size()) return;
+      page = {&pages_[start], static_cast<std::size_t>(bytes)};
+    }
+    std::ranges::copy(notes, page.begin());
+    notes_[window] = page.data();
+    page = page.subspan(notes.size());
+  }
+
+  const std::byte* find(int64_t window) const { return notes_.empty() ? nullptr : notes_[window]; }
+
+ private:
+  /// Enough for some 400 neighbours each. What is not used is never touched, and costs nothing.
+  static constexpr int64_t bytes_per_query = 192;
+  static constexpr int64_t page_bytes = 64 << 10;
+
+  struct alignas(64) OpenPage {
+    std::span<std::byte> rest;
+  };
+
+  Array<std::byte, 1> pages_;
+  int64_t used_ = 0;
+  std::vector<const std::byte*> notes_;
+  std::vector<OpenPage> open_pages_;
+};
+
+template <class T>
+class CpuSearcher final : public GridSearcher<T> {
+ public:
+  CpuSearcher(Call& call, const Problem<T>& problem)
+      : search_(build_on_cpu(call, problem, holdings_)),
+        rows_(static_cast<int32_t>(problem.query_count())),
+        windows_(ceil_div(*search_.queries.count, window_size)) {}
+
+  int64_t count(Call& call, int64_t* offsets, bool fill_follows) override {
+    if (fill_follows) notebook_ = Notebook(call, windows_, rows_);
+    const auto counts = call.scratch<int32_t>(rows_);
+    for_each_window(call, {0, rows_}, 0, [&](WindowSearch<T>& search, int64_t window, int worker) {
+      const auto notes = search.count([&](int32_t row, int count) { counts[row] = count; });
+      if (fill_follows) notebook_.keep(window, notes, worker);
+    });
+    offsets[0] = 0;
+    std::inclusive_scan(counts.begin(), counts.end(), offsets + 1, std::plus{}, int64_t{0});
+    return offsets[rows_];
+  }
+
+  void count_within(Call& call, int64_t* offsets, Overflow overflow) override {
+    *overflow.required = count(call, offsets, true);
+    *overflow.flag = *overflow.required > overflow.capacity;
+    for (int64_t row = rows_; offsets[row] > overflow.capacity; --row) offsets[row] = overflow.capacity;
+  }
+
+  void fill(Call& call, const PairSink<T>& sink) override {
+    for_each_window(call, sink.rows, 0.5, [&](WindowSearch<T>& search, int64_t window, int) {
+      prefetch_offsets(window + 2, sink);
+      const std::byte* const notes = notebook_.find(window);
+      search.fill(notes != nullptr ? notes : search.count([](int32_t, int) {}).data(), sink);
+    });
+    notebook_ = {};
+  }
+
+  const GridSearch<T>& checked_grid(Call&) override { return search_; }
+
+  void move_to(Call& call, const Problem<T>& problem, double drift) override {
+    adopt(search_, problem, drift);
+    locate_on_cpu(call, search_.geometry, search_.geometry.points, search_.points);
+  }
+
+ private:
+  template <class Visit>
+  void for_each_window(Call& call, Range<int32_t> rows, double progress, Visit visit) {
+    constexpr int64_t grain = 64;
+    const auto leaves = leaves_for<Leaves<T>>(call.isa());
+    std::vector<std::unique_ptr<WindowSearch<T>>> searches(call.threads());
+    call.parallel_ranges(windows_, grain, [&](Range<int64_t> windows, int worker) {
+      auto& search = searches[worker];
+      if (!search) search = std::make_unique<WindowSearch<T>>(search_, leaves);
+      for (int64_t window = windows.begin; window < windows.end; ++window) {
+        if (search->load(window, rows)) visit(*search, window, worker);
+      }
+      call.set_progress(progress + 0.5 * static_cast<double>(windows.end) / static_cast<double>(windows_));
+    });
+  }
+
+  void prefetch_offsets(int64_t window, const PairSink<T>& sink) const {
+    const int64_t end = std::min<int64_t>((window + 1) * window_size, *search_.queries.count);
+    for (int64_t site = window * window_size; site < end; ++site) {
+      const int32_t row = search_.geometry.row_of(search_.geometry.queries, search_.queries.images[site]);
+      if (sink.rows.contains(row)) __builtin_prefetch(sink.offsets + (row - sink.rows.begin));
+    }
+  }
+
+  Holdings holdings_;
+  GridSearch<T> search_;
+  int32_t rows_;
+  int64_t windows_;
+  Notebook notebook_;
+};
+
+}  // namespace
+
+template <class T>
+std::unique_ptr<GridSearcher<T>> cpu_searcher(Call& call, const Problem<T>& problem) {
+  return std::make_unique<CpuSearcher<T>>(call, problem);
+}
+
+template std::unique_ptr<GridSearcher<float>> cpu_searcher(Call&, const Problem<float>&);
+template std::unique_ptr<GridSearcher<double>> cpu_searcher(Call&, const Problem<double>&);
+
+}  // namespace motes::search

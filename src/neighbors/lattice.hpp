@@ -1,0 +1,115 @@
+// Periodic cells become open space: every image that a query inside the cell could reach is listed
+// as a point of its own. Any cell shape and any radius then need nothing more of the search.
+#pragma once
+
+#include "neighbors/problem.hpp"
+
+namespace motes::search {
+
+inline constexpr int most_periodic_dimensions = Cell<double>::most_dimensions;
+
+struct Lattice {
+  /// Row k gives a position's coordinate along cell vector k. It is zero if that is not periodic.
+  double dual[most_periodic_dimensions][most_periodic_dimensions];
+  /// How far outside the cell, in the same coordinates, images are needed.
+  double margin[most_periodic_dimensions];
+};
+
+/// Finds `dual` one vector at a time, by Greville's update of a pseudo-inverse. False if flat.
+template <class T>
+MOTES_SHARED bool invert_cell(const PairGeometry<T>& geometry, int set, Lattice& lattice) {
+  constexpr double flattest = 1e-6;  // a vector's height over the others, as a share of its length
+  const int dimensions = geometry.dimensions;
+  for (int k = 0; k < dimensions; ++k) {
+    double* const dual = lattice.dual[k];
+    const bool periodic = (geometry.periodic >> k & 1) != 0;
+    double length = 0;
+    for (int a = 0; a < dimensions; ++a) {
+      dual[a] = periodic ? geometry.cell_entry(set, k, a) : 0;
+      length += square(dual[a]);
+    }
+    if (!periodic) continue;
+
+    double along[most_periodic_dimensions];
+    for (int j = 0; j < k; ++j) {
+      along[j] = 0;
+      for (int a = 0; a < dimensions; ++a) along[j] += lattice.dual[j][a] * geometry.cell_entry(set, k, a);
+      if (along[j] == 0) continue;
+      for (int a = 0; a < dimensions; ++a) dual[a] -= along[j] * geometry.cell_entry(set, j, a);
+    }
+    double height = 0;
+    for (int a = 0; a < dimensions; ++a) height += square(dual[a]);
+    if (!is_finite(length) || !(height > square(flattest) * length)) return false;
+    for (int a = 0; a < dimensions; ++a) {
+      dual[a] /= height;
+      for (int j = 0; j < k; ++j) lattice.dual[j][a] -= along[j] * dual[a];
+    }
+  }
+  return true;
+}
+
+/// The images of one point: a range of shifts along each cell vector.
+class ImageRange {
+ public:
+  /// With `only_home`, just the image inside the cell.
+  template <class T>
+  MOTES_SHARED ImageRange(const Lattice& lattice, const T* point, int dimensions, bool only_home) {
+    for (int k = 0; k < most_periodic_dimensions; ++k) {
+      first_[k] = home_[k] = 0;
+      count_[k] = 1;
+      if (k >= dimensions) continue;
+      double along = 0;
+      for (int a = 0; a < dimensions; ++a) along += lattice.dual[k][a] * point[a];
+      home_[k] = first_[k] = -floor_of(along);
+      if (only_home || lattice.margin[k] == 0) continue;
+      first_[k] = -floor_of(along + lattice.margin[k]);
+      count_[k] = floor_of(1 + lattice.margin[k] - along) - first_[k] + 1;
+    }
+  }
+
+  /// Saturates just above `most_images`.
+  MOTES_SHARED int32_t count() const {
+    int64_t total = 1;
+    for (const int32_t count : count_) total = std::min(total * count, most_images + 1);
+    return static_cast<int32_t>(total);
+  }
+
+  MOTES_SHARED int32_t home_number() const {
+    int32_t number = 0;
+    for (int k = 0; k < most_periodic_dimensions; ++k) number = number * count_[k] + home_[k] - first_[k];
+    return number;
+  }
+
+  /// Writes the records of all images, in the order of their shifts.
+  MOTES_SHARED void write(int32_t row, int stride, int32_t* records) const {
+    int32_t step[most_periodic_dimensions] = {};
+    for (int32_t left = count(); left > 0; --left, records += stride) {
+      records[0] = row;
+      bool carry = true;
+      for (int k = most_periodic_dimensions - 1; k >= 0; --k) {
+        if (k + 1 < stride) records[k + 1] = first_[k] + step[k];
+        if (carry) carry = ++step[k] == count_[k];
+        if (carry) step[k] = 0;
+      }
+    }
+  }
+
+ private:
+  MOTES_SHARED static int32_t floor_of(double value) {
+    const auto truncated = static_cast<int32_t>(value);
+    return truncated - (truncated > value ? 1 : 0);
+  }
+
+  int32_t first_[most_periodic_dimensions];
+  int32_t count_[most_periodic_dimensions];
+  int32_t home_[most_periodic_dimensions];
+};
+
+template <class T>
+MOTES_SHARED ImageRange images_of(const PairGeometry<T>& geometry, const Lattice* lattices,
+                                  const Cloud<T>& cloud, int64_t row, bool only_home) {
+  return {lattices[cloud.sets.set_of(row)], cloud.coordinates + row * geometry.dimensions,
+          geometry.dimensions, only_home};
+}
+
+}  // namespace motes::search

@@ -1,0 +1,233 @@
+// From a survey of one set's values to its lattice and grid.
+#pragma once
+
+#include "neighbors/lattice.hpp"
+
+namespace motes::search {
+
+/// The largest values in a set. One maximum merges all of them, on the host or in a GPU atomic.
+struct Survey {
+  enum Field : std::uint8_t { high = 0, minus_low = 3, beyond_third_axis = 6, radius, field_count };
+
+  double largest[field_count];
+  /// The bits of a float are nearly its logarithm, and integers add up the same in any order.
+  int64_t radius_bits;
+
+  MOTES_SHARED static Survey empty() {
+    Survey survey{};
+    for (int field = 0; field < beyond_third_axis; ++field) survey.largest[field] = -unbounded<double>;
+    return survey;
+  }
+
+  MOTES_SHARED void raise(int field, double value) { largest[field] = std::max(largest[field], value); }
+
+  /// Returns false if a value is bad.
+  template <class T>
+  MOTES_SHARED bool add(const T* point, int dimensions, const T* own_radius) {
+    bool good = true;
+    for (int axis = 0; axis < 3; ++axis) {
+      const double value = axis < dimensions ? point[axis] : 0;
+      good &= is_finite(value);
+      raise(high + axis, value);
+      raise(minus_low + axis, -value);
+    }
+    for (int axis = 3; axis < dimensions; ++axis) {
+      good &= is_finite(point[axis]);
+      raise(beyond_third_axis, std::abs(point[axis]));
+    }
+    if (own_radius != nullptr) {
+      good &= is_valid_radius(*own_radius);
+      raise(radius, *own_radius);
+      radius_bits += std::bit_cast<int64_t>(std::abs(double{*own_radius})) >> 32;
+    }
+    return good;
+  }
+
+  void merge(const Survey& other) {
+    for (int field = 0; field < field_count; ++field) raise(field, other.largest[field]);
+    radius_bits += other.radius_bits;
+  }
+
+  MOTES_SHARED double low_along(int axis) const {
+    return -largest[axis < 3 ? minus_low + axis : beyond_third_axis];
+  }
+  MOTES_SHARED double high_along(int axis) const {
+    return largest[axis < 3 ? high + axis : beyond_third_axis];
+  }
+  MOTES_SHARED double magnitude(int axis) const { return std::max(high_along(axis), -low_along(axis)); }
+};
+
+/// The table has room for this many cells for each point, and some for each set. Small inputs get
+/// more, because clustered ones need it and the table still fits the cache.
+struct TableBudget {
+  static constexpr int64_t per_set = 64;
+  int64_t per_point;
+
+  explicit TableBudget(int64_t points)
+      : per_point(points > 1 << 28 ? 0 : std::clamp<int64_t>((5 << 20) / (points + 1), 2, 16)) {}
+
+  /// The cells before set number `set`, which starts at row `row`.
+  MOTES_SHARED int64_t before(int64_t set, int64_t row) const {
+    return set * per_set + (per_point > 0 ? row * per_point : row / 2);
+  }
+};
+
+/// Sets the lattice's margins and the grid's noise, and finds the box of the images.
+template <class T>
+MOTES_SHARED Fault plan_images(const PairGeometry<T>& geometry, int set, const Survey& survey,
+                               double radius, Lattice& lattice, double& noise, Box<double>& box) {
+  if (!invert_cell(geometry, set, lattice)) return Fault::bad_cell;
+  const int dimensions = geometry.dimensions;
+  const auto is_periodic = [&](int k) { return (geometry.periodic >> k & 1) != 0; };
+
+  double per_length[most_periodic_dimensions];
+  double most_shift[most_periodic_dimensions];
+  for (int k = 0; k < dimensions; ++k) {
+    double wraps = 1;
+    double squared = 0;
+    for (int a = 0; a < dimensions; ++a) {
+      wraps += std::abs(lattice.dual[k][a]) * survey.magnitude(a);
+      squared += square(lattice.dual[k][a]);
+    }
+    per_length[k] = std::sqrt(squared);
+    most_shift[k] = 2 * wraps + radius * per_length[k];
+  }
+
+  // Each rounding in the exact test, and in placing a site, is relative to one of these lengths.
+  double lengths = 0;
+  for (int a = 0; a < dimensions; ++a) {
+    double shifted = 0;
+    for (int k = 0; k < dimensions; ++k) {
+      if (is_periodic(k)) shifted += most_shift[k] * std::abs(geometry.cell_entry(set, k, a));
+    }
+    if (shifted > 0) lengths += square(shifted + survey.magnitude(a));
+  }
+  noise = (dimensions + 2) * (std::numeric_limits<T>::epsilon() / 2) * std::sqrt(lengths);
+
+  for (int k = 0; k < dimensions; ++k) {
+    lattice.margin[k] = 0;
+    if (!is_periodic(k)) continue;
+    if (!(most_shift[k] < 0x1p29 && noise * per_length[k] < 1)) return Fault::too_far_from_cell;
+    // The dual is inexact too, the more so the flatter the cell.
+    lattice.margin[k] = (radius * (1 + 0x1p-18) + 2 * noise) * per_length[k] + 0x1p-40;
+    for (int j = 0; j < dimensions; ++j) {
+      if (!is_periodic(j)) continue;
+      double product = j == k ? -1 : 0;
+      for (int a = 0; a < dimensions; ++a) product += lattice.dual[k][a] * geometry.cell_entry(set, j, a);
+      lattice.margin[k] += std::abs(product) * most_shift[j];
+    }
+  }
+
+  // An image is a point of the cell, plus the part of its position that no cell vector spans.
+  for (int a = 0; a < std::min(dimensions, 3); ++a) {
+    box.low[a] = -radius;
+    box.high[a] = radius;
+    for (int b = 0; b < dimensions; ++b) {
+      double kept = a == b ? 1 : 0;
+      for (int k = 0; k < dimensions; ++k) {
+        if (is_periodic(k)) kept -= geometry.cell_entry(set, k, a) * lattice.dual[k][b];
+      }
+      const double edge = is_periodic(b) ? geometry.cell_entry(set, b, a) : 0;
+      const double ends[2] = {kept * survey.low_along(b), kept * survey.high_along(b)};
+      box.low[a] += std::min(ends[0], ends[1]) + std::min(edge, 0.0);
+      box.high[a] += std::max(ends[0], ends[1]) + std::max(edge, 0.0);
+    }
+  }
+  return Fault::none;
+}
+
+/// Picks strides for a box of `cells` that must be wound round a table of `size`. Long axes share
+/// the table evenly. A golden-ratio twist keeps successive turns from landing on one another.
+MOTES_SHARED void wind_round(const double (&cells)[3], double size, CellGrid& grid) {
+  constexpr double twist = 0.382;
+  const double rows[3] = {cells[0] / 4, cells[1], cells[2]};
+  const double shortest = std::min(rows[0], std::min(rows[1], rows[2]));
+  const double middle = std::max(std::min(rows[0], rows[1]), std::min(std::max(rows[0], rows[1]), rows[2]));
+  double side = 1;  // a search, since cbrt may differ between devices
+  while (std::min(shortest, side) * std::min(middle, side) * side < size / 4) side *= 1.125;
+
+  const auto turns = [&](int axis) {
+    return cells[axis] <= side ? cells[axis] : std::floor(side) + twist;
+  };
+  const double plane = size / turns(2);
+  const auto odd_below = [](double value) {
+    return (static_cast<uint32_t>(std::max(value, 1.0)) - 1) | 1;
+  };
+  grid.plane_stride = odd_below(plane);
+  grid.row_stride = odd_below(plane / turns(1));
+}
+
+/// Lays rows of `width` over `box`, and returns the number of table entries used.
+MOTES_SHARED int64_t lay_grid(const Box<double>& box, double width, int64_t budget, CellGrid& grid) {
+  constexpr double farthest = 0x1p61;
+  double cells[3];
+  grid.row_width = width;
+  for (int axis = 0; axis < 3; ++axis) {
+    const double per_unit = (axis == 0 ? 4 : 1) / width;
+    const auto cell = [&](double at) {
+      return std::max(-farthest, std::min(farthest, std::floor(at * per_unit)));
+    };
+    grid.cells_per_unit[axis] = per_unit;
+    grid.first_cell[axis] = cell(box.low[axis]);
+    grid.last_cell[axis] = std::max(grid.first_cell[axis], cell(box.high[axis]));
+    cells[axis] = static_cast<double>(static_cast<int64_t>(grid.last_cell[axis]) -
+                                      static_cast<int64_t>(grid.first_cell[axis]) + 1);
+  }
+
+  const double needed = cells[0] * cells[1] * cells[2];
+  if (needed <= static_cast<double>(budget)) {
+    grid.row_stride = static_cast<uint32_t>(cells[0]);
+    grid.plane_stride = static_cast<uint32_t>(cells[0] * cells[1]);
+    grid.mask = (uint32_t{1} << bit_length(static_cast<uint64_t>(needed) - 1)) - 1;
+    return static_cast<int64_t>(needed);
+  }
+  const int64_t size = int64_t{1} << (bit_length(budget) - 1);
+  grid.mask = static_cast<uint32_t>(size - 1);
+  wind_round(cells, static_cast<double>(size), grid);
+  return size;
+}
+
+struct Plan {
+  Fault fault;
+  int64_t table_entries;
+};
+
+/// `lattice` may be null without a cell.
+template <class T>
+MOTES_SHARED Plan plan_set(const Problem<T>& problem, int set, Survey survey, TableBudget budget,
+                           CellGrid& grid, Lattice* lattice) {
+  const PairGeometry<T>& geometry = problem.geometry;
+  if (survey.low_along(0) > survey.high_along(0)) survey = {};  // the set is empty
+  double largest_radius = geometry.radius;
+  double typical_radius = geometry.radius;
+  if (const int64_t queries = geometry.queries.sets.rows_of(set).size();
+      geometry.radii != nullptr && queries > 0) {
+    largest_radius = survey.largest[Survey::radius];
+    // Near the geometric mean, but not so fine that the largest radius spans a great many rows.
+    const auto mean = std::bit_cast<double>((survey.radius_bits / queries + 1) << 32);
+    typical_radius = std::min(largest_radius, std::max(1.5 * mean, largest_radius / 4096));
+  }
+
+  Box<double> box{};
+  double longest_side = 0;
+  for (int axis = 0; axis < 3; ++axis) {
+    box.low[axis] = survey.low_along(axis);
+    box.high[axis] = survey.high_along(axis);
+    longest_side = std::max(longest_side, box.high[axis] / 2 - box.low[axis] / 2);
+  }
+  grid.noise = 0;
+  if (problem.is_periodic()) {
+    const Fault fault = plan_images(geometry, set, survey, largest_radius + problem.skin, *lattice,
+                                    grid.noise, box);
+    if (fault != Fault::none) return {fault, 0};
+  }
+
+  if (typical_radius == 0) typical_radius = longest_side * 0x1p-20;
+  const double width = std::max(GridSearch<T>::reach(grid, typical_radius + problem.skin) * (1 + 0x1p-18),
+                                8.0 * std::numeric_limits<T>::min());
+  const Range rows = geometry.points.sets.rows_of(set);
+  grid.table_start = static_cast<int32_t>(budget.before(set, rows.begin));
+  return {Fault::none, lay_grid(box, width, budget.before(set + 1, rows.end) - grid.table_start, grid)};
+}
+
+}  // namespace motes::search

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <memory>
+
+#include "neighbors/problem.hpp"
+
+namespace motes::search {
+
+/// Where the pairs of some rows go.
+template <class T>
+struct PairSink {
+  Range<int32_t> rows;
+  const int64_t* offsets;  // starting at rows.begin; a row that they cut short loses its end
+  int32_t* indices;
+  int32_t* shifts;  // these three may be null
+  T* distances;
+  T* vectors;
+  bool sort;
+
+  MOTES_SHARED Range<int64_t> entries_of(int32_t row) const {
+    return {offsets[row - rows.begin], offsets[row - rows.begin + 1]};
+  }
+
+  /// The search writes image numbers. This says whether more must follow.
+  MOTES_SHARED bool needs_details() const {
+    return shifts != nullptr || distances != nullptr || vectors != nullptr;
+  }
+
+  MOTES_SHARED void write(int64_t entry, const Pair<T>& pair, int dimensions, T radius) const {
+    indices[entry] = pair.index();
+    for (int axis = 0; axis < dimensions; ++axis) {
+      if (shifts != nullptr) shifts[entry * dimensions + axis] = pair.shift(axis);
+      if (vectors != nullptr) vectors[entry * dimensions + axis] = pair.vector(axis);
+    }
+    if (distances != nullptr) {
+      const T scale = detail::normalising_scale(radius);
+      distances[entry] = std::sqrt(pair.squared_distance(scale)) / scale;
+    }
+  }
+};
+
+/// The outputs of a search with a fixed capacity.
+struct Overflow {
+  int64_t capacity;
+  bool* flag;
+  int64_t* required;
+};
+
+/// A back end that is ready to search. It points into the problem's arrays.
+template <class T>
+class Searcher {
+ public:
+  virtual ~Searcher() = default;
+
+  /// Writes the offsets of all rows, and returns the last. With `fill_follows`, the back end may
+  /// keep notes that speed up filling them all.
+  virtual int64_t count(Call& call, int64_t* offsets, bool fill_follows) = 0;
+
+  virtual void fill(Call& call, const PairSink<T>& sink) = 0;
+};
+
+template <class T>
+class GridSearcher : public Searcher<T> {
+ public:
+  /// Counts without waiting, and cuts the offsets off at the capacity.
+  virtual void count_within(Call& call, int64_t* offsets, Overflow overflow) = 0;
+
+  /// Raises any error that the values have, and returns the grid.
+  virtual const GridSearch<T>& checked_grid(Call& call) = 0;
+
+  /// Keeps the grid for the same problem with new arrays, whose points have moved by `drift`.
+  virtual void move_to(Call& call, const Problem<T>& problem, double drift) = 0;
+};
+
+/// Takes the arrays of `problem`, and keeps the images of `search`.
+template <class T>
+void adopt(GridSearch<T>& search, const Problem<T>& problem, double drift) {
+  PairGeometry<T> geometry = problem.geometry;
+  geometry.points.images = search.geometry.points.images;
+  geometry.points.home_images = search.geometry.points.home_images;
+  geometry.queries = geometry.points;
+  search.geometry = geometry;
+  search.leave_out = problem.leave_out;
+  search.drift = drift;
+}
+
+template <class T>
+std::unique_ptr<GridSearcher<T>> cpu_searcher(Call& call, const Problem<T>& problem);
+
+/// With a capacity it never waits, and makes room for a number of images that follows from it.
+template <class T>
+std::unique_ptr<GridSearcher<T>> gpu_searcher(Call& call, const Problem<T>& problem,
+                                              std::optional<int64_t> capacity);
+
+/// Tests all pairs, which for a few points beats building a grid. Not for periodic problems.
+template <class T>
+std::unique_ptr<Searcher<T>> gpu_all_pairs(const Problem<T>& problem);
+
+}  // namespace motes::search
