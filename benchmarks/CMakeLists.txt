@@ -1,0 +1,7 @@
+add_executable(motes_bench native.cpp)
+motes_set_flags(motes_bench)
+target_include_directories(motes_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(motes_bench PRIVATE motes::motes)
+if(MOTES_WITH_CUDA)
+  target_sources(motes_bench PRIVATE native_cub.cu)
+endif()

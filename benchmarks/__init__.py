@@ -1,0 +1,1 @@
+"""Times motes beside its peers. Run `python -m benchmarks --help`."""
