@@ -12,9 +12,10 @@ if TYPE_CHECKING:
 else:
     # NumPy and the extension load on first use, so that `motes --help` does not wait for them.
     def __getattr__(name: str) -> object:
-        import motes._api as api
+        if not name.startswith("_") or name == "__all__":
+            import motes._api as api
 
-        globals().update({public: getattr(api, public) for public in api.__all__}, __all__=api.__all__)
+            globals().update({key: getattr(api, key) for key in api.__all__}, __all__=api.__all__)
         if name not in globals():
             raise AttributeError(f"module 'motes' has no attribute {name!r}")
         return globals()[name]
