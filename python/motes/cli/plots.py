@@ -1,0 +1,183 @@
+"""A picture of each engine's result."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from motes.files.costs import Costs, SparseCosts
+from motes.files.errors import counted
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.cm import ScalarMappable
+    from matplotlib.figure import SubFigure
+
+    import motes
+    from motes.cli.votes import Binning
+    from motes.files.table import Numbers
+
+_ACCENT = "#d62728"
+# Beyond this many, markers hide each other and take long to draw, so points become pixels.
+_MOST_MARKERS = 50_000
+_PIXELS = 600
+_MOST_NAMED_TICKS = 30
+_MOST_ARCS = 40
+
+
+def _marker_area(count: int) -> float:
+    return float(np.clip(20_000 / max(count, 1), 1.5, 36))
+
+
+def _plane(points: Numbers) -> tuple[Numbers, Numbers]:
+    """The first two coordinates. Points on a line are spread out by their row."""
+    y = points[:, 1] if points.shape[1] > 1 else np.arange(len(points))
+    return points[:, 0].astype(np.float64), y.astype(np.float64)
+
+
+def _cloud(
+    axes: Axes, points: Numbers, values: Numbers, names: Sequence[str], **style: Any
+) -> ScalarMappable:
+    """Points coloured by value. Where they overlap, the last one shows."""
+    x, y = _plane(points)
+    axes.set(xlabel=names[0], ylabel=names[1] if len(names) > 1 else "row")
+    drawn: ScalarMappable
+    if len(points) <= _MOST_MARKERS or not (np.ptp(x) and np.ptp(y)):
+        area = _marker_area(len(points))
+        drawn = axes.scatter(x, y, area, values, linewidths=0, rasterized=True, **style)
+    else:
+        column, row = (((v - v.min()) / np.ptp(v) * (_PIXELS - 1)).astype(int) for v in (x, y))
+        image = np.full((_PIXELS, _PIXELS), np.nan)
+        image[row, column] = values
+        extent = (x.min(), x.max(), y.min(), y.max())
+        drawn = axes.imshow(image, origin="lower", extent=extent, interpolation="nearest", **style)
+    similar_scales = len(x) and len(names) > 1 and np.ptp(x) / 5 < np.ptp(y) < np.ptp(x) * 5
+    axes.set_aspect("equal" if similar_scales else "auto")
+    return drawn
+
+
+def _color_key(axes: Axes, drawn: ScalarMappable, label: str) -> None:
+    axes.figure.colorbar(drawn, cax=axes.inset_axes((1.03, 0, 0.035, 1)), label=label)
+
+
+def neighbor_counts(
+    figure: SubFigure, points: Numbers, names: Sequence[str], counts: Numbers, radius: float
+) -> None:
+    from matplotlib.colors import PowerNorm
+
+    axes = figure.subplots()
+    order = np.argsort(counts)
+    # A few crowded spots would otherwise use up the whole scale.
+    skewed = len(counts) and counts.max() > 10 * np.median(counts)
+    norm = PowerNorm(0.4 if skewed else 1, vmin=0, vmax=counts.max(initial=1))
+    _color_key(axes, _cloud(axes, points[order], counts[order], names, norm=norm), "neighbours")
+    axes.set_title(f"Neighbours within {radius:g} of {counted(len(points), 'point')}")
+
+
+def clusters(
+    figure: SubFigure, points: Numbers, names: Sequence[str], found: motes.Clusters
+) -> None:
+    axes = figure.subplots()
+    _cloud(axes, points, found.labels % 20, names, cmap="tab20", vmin=-0.5, vmax=19.5)
+    centers = found.centers[:_MOST_MARKERS]
+    area = _marker_area(10 * len(centers))
+    if points.shape[1] > 1:
+        axes.scatter(*_plane(centers), area, "black", marker="+", linewidths=area**0.5 / 5)
+    else:
+        axes.vlines(centers[:, 0], 0, len(points), "black", linewidth=0.7)
+    axes.set_title(f"{counted(len(found.centers), 'cluster')} at bandwidth {found.bandwidth:.4g}")
+
+
+def _cost_image(matrix: Numbers | SparseCosts) -> Numbers:
+    """At most _PIXELS each way, with NaN for forbidden pairs."""
+    steps = [-(-size // _PIXELS) or 1 for size in matrix.shape]
+    if isinstance(matrix, SparseCosts):
+        shape = [-(-size // step) for size, step in zip(matrix.shape, steps, strict=True)]
+        image = np.full(shape, np.nan)
+        image[matrix.rows // steps[0], matrix.indices // steps[1]] = matrix.data
+    else:
+        image = matrix[:: steps[0], :: steps[1]].astype(np.float64)
+    return np.where(np.isfinite(image), image, np.nan)
+
+
+def matching(
+    figure: SubFigure, costs: Costs, rows: Numbers, columns: Numbers, total: float
+) -> None:
+    from matplotlib import colormaps
+    from matplotlib.ticker import MaxNLocator
+
+    axes = figure.subplots()
+    height, width = (max(size, 1) for size in costs.matrix.shape)
+    drawn = axes.imshow(
+        _cost_image(costs.matrix),
+        cmap=colormaps["Blues"].with_extremes(bad="0.8"),
+        extent=(-0.5, width - 0.5, height - 0.5, -0.5),
+        aspect="equal" if height / 3 < width < height * 3 else "auto",
+        alpha=0.75,
+    )
+    _color_key(axes, drawn, "cost (grey: forbidden)")
+    axes.scatter(columns, rows, _marker_area(4 * len(rows)), _ACCENT, linewidths=0, rasterized=True)
+    for axis, names, turn in (
+        (axes.xaxis, costs.column_names, 90),
+        (axes.yaxis, costs.row_names, 0),
+    ):
+        axis.set_major_locator(MaxNLocator("auto", integer=True))
+        if names is not None and len(names) <= _MOST_NAMED_TICKS:
+            labels = [str(name)[:24] for name in names.to_pylist()]
+            axis.set_ticks(range(len(names)), labels, rotation=turn)
+    axes.set(
+        xlabel="column", ylabel="row", title=f"{counted(len(rows), 'pair')}, total {total:.10g}"
+    )
+
+
+def circles(figure: SubFigure, hits: Numbers, binning: Binning, peaks: motes.HoughPeaks) -> None:
+    """The event from along the beam, beside the slice that holds the highest peak."""
+    event, accumulator = figure.subplots(1, 2)
+    slices = binning.slices(hits)
+    peak_slices = peaks.sector.astype(int) * binning.theta_bins + peaks.theta_bin
+    shown = peak_slices[peaks.votes.argmax()] if len(peaks) else slices[:1].sum()
+    order = np.argsort(slices == shown)
+    _cloud(event, hits[order], (slices == shown)[order], "xy", cmap="coolwarm", vmin=-0.2, vmax=1)
+    _arcs(event, hits, peaks, peak_slices)
+    event.set_title(f"{counted(len(hits), 'hit')}; the slice's in red")
+
+    inside = peak_slices == shown
+    _accumulator(accumulator, binning, hits[slices == shown], peaks.phi[inside], peaks.rho[inside])
+    sector, theta_bin = divmod(int(shown), binning.theta_bins)
+    accumulator.set_title(f"Sector {sector}, θ bin {theta_bin}: {counted(inside.sum(), 'peak')}")
+
+
+def _arcs(axes: Axes, hits: Numbers, peaks: motes.HoughPeaks, peak_slices: Numbers) -> None:
+    """The circle of the highest peak of each slice, out to the farthest hit."""
+    by_votes = np.argsort(-peaks.votes.astype(np.int64), kind="stable")
+    best = by_votes[np.sort(np.unique(peak_slices[by_votes], return_index=True)[1])][:_MOST_ARCS]
+    reach = np.hypot(hits[:, 0], hits[:, 1]).max(initial=0)
+    spot = hits[:, 0] + 1j * hits[:, 1]
+    axes.autoscale(False)
+    for rho, phi in zip(peaks.rho[best], peaks.phi[best], strict=True):
+        center = rho * np.exp(1j * phi)
+        # A particle leaves the axis along only one half of its circle: the one nearer to hits.
+        turn = np.linspace(0, 2 * np.arcsin(min(1, reach / (2 * rho))), 40)
+        on_circle = spot[np.argsort(np.abs(np.abs(spot - center) - rho))[:7]]
+        side = np.sign(np.median(np.angle((center - on_circle) / center)))
+        arc = center * (1 - np.exp(1j * side * turn))
+        axes.plot(arc.real, arc.imag, color="0.2", linewidth=0.5)
+
+
+def _accumulator(axes: Axes, binning: Binning, hits: Numbers, phi: Numbers, rho: Numbers) -> None:
+    from matplotlib.colors import PowerNorm
+
+    votes = binning.votes(hits)
+    phi_edges = np.linspace(0, 2 * np.pi, binning.phi_bins + 1)
+    rho_edges = np.linspace(*binning.rho_range, binning.rho_bins + 1)
+    norm = PowerNorm(0.5, vmin=0, vmax=votes.max(initial=1))
+    drawn = axes.pcolormesh(phi_edges, rho_edges, votes, cmap="Greys", norm=norm, rasterized=True)
+    axes.scatter(phi, rho, _marker_area(20 * len(phi)), "none", edgecolors=_ACCENT, linewidths=0.7)
+    axes.set(xlabel="φ", ylabel="ρ", box_aspect=1)
+    if rho_edges[0] > 0:
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter("")
+    _color_key(axes, drawn, "votes")

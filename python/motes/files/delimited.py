@@ -1,0 +1,148 @@
+"""Tables in text, with separators or aligned spaces."""
+
+import csv
+from collections.abc import Iterator
+from functools import reduce
+from itertools import islice
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from motes.files import cells
+from motes.files.cells import is_a, which_are
+from motes.files.errors import counted
+from motes.files.layout import SPACES, Layout, Row, find_layout, rows_of
+from motes.files.source import Source, lines_of
+from motes.files.table import Table
+
+# Arrow needs a whole row in one block, and is slow on many small blocks of a wide matrix.
+_BLOCK_BYTES_PER_COLUMN = 2**13
+_BLOCK_BYTES = range(2**20, 2**28)
+
+
+def read_delimited(source: Source) -> Table:
+    text = _without_trailer(source)
+    try:
+        table = parse(source, text, find_layout(source, text))
+    except csv.Error as error:
+        raise source.error(f"not a table ({error})") from error
+    _drop_blank_columns(table)
+    _check_last_row(table)
+    return table
+
+
+def parse(source: Source, text: bytes, layout: Layout) -> Table:
+    """Every row from `layout.first_line` on, but for blank ones and comments."""
+
+    def data_rows() -> Iterator[Row]:
+        for row in rows_of(lines_of(text), layout.separator):
+            is_comment = row.cells[0].startswith("# ") or row.cells[0] == "#"
+            is_comment |= row.is_comment and len(row.cells) != layout.width
+            if row.line >= layout.first_line and not is_comment:
+                yield row
+
+    try:
+        columns = _without_filler(_split(text, layout)).columns
+    except pa.ArrowInvalid as error:
+        for row in data_rows():
+            if len(row.cells) != layout.width:
+                found = f"{counted(len(row.cells), 'cell')}, starting {row.cells[0][:40]!r}"
+                raise source.error(f"{found}, in a table of {layout.width}", row.line) from error
+        raise source.error(f"not a table ({error})") from error
+
+    def locate(index: int) -> str:
+        return f"line {next(islice(data_rows(), index, None)).line}"
+
+    table = Table(source, columns, layout.names, locate)
+    if layout.separator != "," or b'"' in text:
+        table.decimal_commas = b"," in text and _has_decimal_commas(table, layout)
+    if table.decimal_commas:
+        source.notes.append("decimal commas")
+    return table
+
+
+def _without_trailer(source: Source) -> bytes:
+    """Zeiss Elyra ends its table with a line of one NUL, and then lists settings."""
+    end = source.text.find(b"\0")
+    if end < 0:
+        return source.text
+    if source.text[end - 1 : end + 2].strip(b"\r\n") != b"\0" or b"\0" in source.text[end + 1 :]:
+        raise source.error("not a text table, .npy or Parquet; save it as CSV")
+    source.notes.append("skipped the settings after the table")
+    return source.text[:end]
+
+
+def _split(text: bytes, layout: Layout) -> pa.Table:
+    start = sum(len(line.encode()) for line in islice(lines_of(text), layout.first_line - 1))
+    body = pa.py_buffer(text)[start:]
+    if layout.separator == SPACES:
+        body = b"\n".join(b" ".join(line.split()) for line in text[start:].splitlines())
+
+    def skip_filler(row: pyarrow.csv.InvalidRow) -> str:
+        content = row.text.strip(f' \t"{layout.separator}')
+        return "skip" if not content or row.text.lstrip().startswith("#") else "error"
+
+    names = [str(index) for index in range(layout.width)]
+    block = min(max(layout.width * _BLOCK_BYTES_PER_COLUMN, _BLOCK_BYTES.start), _BLOCK_BYTES.stop)
+    return pyarrow.csv.read_csv(
+        pa.BufferReader(body),
+        pyarrow.csv.ReadOptions(column_names=names, block_size=block),
+        pyarrow.csv.ParseOptions(
+            delimiter=layout.separator,
+            newlines_in_values=text.find(b'"', start) >= 0,
+            invalid_row_handler=skip_filler,
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+        ),
+    )
+
+
+def _is_blank(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.equal(pc.ascii_trim_whitespace(column), "")
+
+
+def _without_filler(table: pa.Table) -> pa.Table:
+    """Drops the comments and the blank rows that happen to have the table's width."""
+    first = table.column(0)
+    # Blanks and "#" sort before digits, signs and letters, so one cheap pass clears most tables.
+    if not pc.any(pc.less(first, "$")).as_py():
+        return table
+    comments = which_are(r"\s*#(?: .*)?", first)
+    blanks = reduce(pc.and_, map(_is_blank, table.columns))
+    return table.filter(pc.invert(pc.or_(comments, blanks)))
+
+
+def _has_decimal_commas(table: Table, layout: Layout) -> bool:
+    """Between commas, a quoted "1,234" alone does not settle it."""
+    for index, column in enumerate(table.columns):
+        if pc.any(pc.match_substring(column, ",")).as_py() and table.is_numeric(index):
+            text = table.text(index)
+            decimal = which_are(cells.DECIMAL_COMMA, text)
+            if layout.separator == ",":
+                decimal = pc.and_not(decimal, which_are(cells.THOUSANDS_COMMA, text))
+            if pc.any(decimal).as_py():
+                return True
+    return False
+
+
+def _drop_blank_columns(table: Table) -> None:
+    """Separators at the ends of lines leave columns with neither a name nor a value."""
+    for edge in (-1, 0):
+        while len(table.columns) > 1 and not table.name(edge):
+            if not pc.all(_is_blank(table.columns[edge])).as_py():
+                break
+            del table.columns[edge]
+            if table.names:
+                del table.names[edge]
+
+
+def _check_last_row(table: Table) -> None:
+    last = len(table) - 1
+    for index, column in enumerate(table.columns if last > 0 else ()):
+        cell = column[last].as_py()
+        if is_a(cells.TOTAL, cell.strip()) and pc.index(column, cell).as_py() == last:
+            raise table.error(last, index, f"{cell!r} marks a row of totals; remove it")
+        if cell.endswith(("\n", "\r")):
+            raise table.error(last, index, "a quote is never closed")

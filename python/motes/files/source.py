@@ -1,0 +1,57 @@
+"""The bytes and the text of a file or of standard input."""
+
+import gzip
+import io
+import sys
+import zlib
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+import charset_normalizer
+
+from motes.files.errors import InputError
+
+STANDARD_STREAM = "-"
+
+_GZIP_MAGIC = b"\x1f\x8b"
+# A table has too few letters to tell one code page from another, so only one is on offer.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+
+
+class Source:
+    """One input, unzipped. Readers add to `notes` whatever they skip or interpret."""
+
+    def __init__(self, path: str) -> None:
+        piped = path == STANDARD_STREAM
+        self.name = "standard input" if piped else path
+        self.suffix = Path(path.lower().removesuffix(".gz")).suffix
+        self.notes: list[str] = []
+        self.data = sys.stdin.buffer.read() if piped else Path(path).read_bytes()
+        if self.data.startswith(_GZIP_MAGIC):
+            try:
+                self.data = gzip.decompress(self.data)
+            except (OSError, EOFError, zlib.error) as error:
+                raise self.error(f"damaged gzip data ({error})") from error
+        if not self.data:
+            raise self.error("the file is empty")
+
+    def error(self, cause: str, line: int | None = None) -> InputError:
+        return InputError(f"{self.name}{'' if line is None else f', line {line}'}: {cause}")
+
+    @cached_property
+    def text(self) -> bytes:
+        """The content as UTF-8."""
+        match = charset_normalizer.from_bytes(
+            self.data, cp_isolation=_ENCODINGS, threshold=1
+        ).best()
+        if match is None:
+            raise self.error("not text in UTF-8, UTF-16 or Windows-1252, nor .npy or Parquet")
+        if match.encoding == "cp1252":
+            self.notes.append("read as Windows-1252")
+        return str(match).encode()
+
+
+def lines_of(text: bytes) -> Iterator[str]:
+    """Each line with its own line end, of whichever kind, without a copy of the whole."""
+    return io.TextIOWrapper(io.BytesIO(text), encoding="utf-8", newline="")
