@@ -31,4 +31,4 @@ def save(draw: Drawing, path: str, inches: tuple[float, float] = (10, 6.5), dpi:
         figure = Figure(figsize=inches, dpi=dpi, layout="constrained")
         draw(figure.add_subfigure(figure.add_gridspec()[0]))
         with whole_file(path) as stream:
-            figure.savefig(stream, format=Path(path).suffix.lower()[1:])
+            figure.savefig(stream, format=Path(path).suffix.lower()[1:], bbox_inches="tight")

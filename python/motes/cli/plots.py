@@ -73,7 +73,7 @@ def neighbor_counts(
     skewed = len(counts) and counts.max() > 10 * np.median(counts)
     norm = PowerNorm(0.4 if skewed else 1, vmin=0, vmax=counts.max(initial=1))
     _color_key(axes, _cloud(axes, points[order], counts[order], names, norm=norm), "neighbours")
-    axes.set_title(f"Neighbours within {radius:g} of {counted(len(points), 'point')}")
+    axes.set_title(f"{counted(len(points), 'point')}, radius {radius:g}")
 
 
 def clusters(
@@ -110,14 +110,15 @@ def matching(
 
     axes = figure.subplots()
     height, width = (max(size, 1) for size in costs.matrix.shape)
+    image = _cost_image(costs.matrix)
     drawn = axes.imshow(
-        _cost_image(costs.matrix),
+        image,
         cmap=colormaps["Blues"].with_extremes(bad="0.8"),
         extent=(-0.5, width - 0.5, height - 0.5, -0.5),
         aspect="equal" if height / 3 < width < height * 3 else "auto",
         alpha=0.75,
     )
-    _color_key(axes, drawn, "cost (grey: forbidden)")
+    _color_key(axes, drawn, "cost (grey: forbidden)" if np.isnan(image).any() else "cost")
     axes.scatter(columns, rows, _marker_area(4 * len(rows)), _ACCENT, linewidths=0, rasterized=True)
     for axis, names, turn in (
         (axes.xaxis, costs.column_names, 90),
@@ -140,8 +141,8 @@ def circles(figure: SubFigure, hits: Numbers, binning: Binning, peaks: motes.Hou
     shown = peak_slices[peaks.votes.argmax()] if len(peaks) else slices[:1].sum()
     order = np.argsort(slices == shown)
     _cloud(event, hits[order], (slices == shown)[order], "xy", cmap="coolwarm", vmin=-0.2, vmax=1)
-    _arcs(event, hits, peaks, peak_slices)
-    event.set_title(f"{counted(len(hits), 'hit')}; the slice's in red")
+    _arcs(event, hits, slices, peaks, peak_slices)
+    event.set_title(f"{counted(len(hits), 'hit')} (red: the slice on the right)")
 
     inside = peak_slices == shown
     _accumulator(accumulator, binning, hits[slices == shown], peaks.phi[inside], peaks.rho[inside])
@@ -149,25 +150,26 @@ def circles(figure: SubFigure, hits: Numbers, binning: Binning, peaks: motes.Hou
     accumulator.set_title(f"Sector {sector}, θ bin {theta_bin}: {counted(inside.sum(), 'peak')}")
 
 
-def _arcs(axes: Axes, hits: Numbers, peaks: motes.HoughPeaks, peak_slices: Numbers) -> None:
-    """The circle of the highest peak of each slice, out to the farthest hit."""
+def _arcs(
+    axes: Axes, hits: Numbers, slices: Numbers, peaks: motes.HoughPeaks, peak_slices: Numbers
+) -> None:
+    """The circle of the highest peak of each slice, out to the slice's farthest hit."""
     by_votes = np.argsort(-peaks.votes.astype(np.int64), kind="stable")
-    best = by_votes[np.sort(np.unique(peak_slices[by_votes], return_index=True)[1])][:_MOST_ARCS]
-    reach = np.hypot(hits[:, 0], hits[:, 1]).max(initial=0)
-    spot = hits[:, 0] + 1j * hits[:, 1]
-    axes.autoscale(False)
-    for rho, phi in zip(peaks.rho[best], peaks.phi[best], strict=True):
-        center = rho * np.exp(1j * phi)
-        # A particle leaves the axis along only one half of its circle: the one nearer to hits.
-        turn = np.linspace(0, 2 * np.arcsin(min(1, reach / (2 * rho))), 40)
-        on_circle = spot[np.argsort(np.abs(np.abs(spot - center) - rho))[:7]]
-        side = np.sign(np.median(np.angle((center - on_circle) / center)))
+    best = by_votes[np.sort(np.unique(peak_slices[by_votes], return_index=True)[1])]
+    for peak in best[:_MOST_ARCS]:
+        x, y, _ = hits[slices == peak_slices[peak]].T
+        spots, rho = x + 1j * y, peaks.rho[peak]
+        center = rho * np.exp(1j * peaks.phi[peak])
+        # A particle leaves the axis along only one half of its circle: the one in its sector.
+        side = -np.sign(np.median((spots / center).imag))
+        turn = np.linspace(0, 2 * np.arcsin(min(1, np.abs(spots).max(initial=0) / (2 * rho))), 40)
         arc = center * (1 - np.exp(1j * side * turn))
         axes.plot(arc.real, arc.imag, color="0.2", linewidth=0.5)
 
 
 def _accumulator(axes: Axes, binning: Binning, hits: Numbers, phi: Numbers, rho: Numbers) -> None:
     from matplotlib.colors import PowerNorm
+    from matplotlib.ticker import LogLocator
 
     votes = binning.votes(hits)
     phi_edges = np.linspace(0, 2 * np.pi, binning.phi_bins + 1)
@@ -180,4 +182,5 @@ def _accumulator(axes: Axes, binning: Binning, hits: Numbers, phi: Numbers, rho:
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter("")
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     _color_key(axes, drawn, "votes")

@@ -119,9 +119,9 @@ def _mean_shift(random: Generator, device: str) -> Trial:
 def _event(random: Generator, particles: int) -> Numbers:
     """The hits, in mm, of particles that curve away from the origin through twelve layers."""
     layers = np.linspace(80, 1000, 12)
-    bend = random.choice([-1, 1], (particles, 1)) / random.uniform(700, 5000, (particles, 1))
+    bend = random.choice([-1, 1], (particles, 1)) / random.uniform(700, 2500, (particles, 1))
     azimuth = random.uniform(0, 2 * np.pi, (particles, 1)) + np.arcsin(layers * bend / 2)
-    z = layers * random.uniform(-0.4, 0.4, (particles, 1))
+    z = layers * random.uniform(-1, 1, (particles, 1))
     return np.stack([layers * np.cos(azimuth), layers * np.sin(azimuth), z], axis=-1).reshape(-1, 3)
 
 
@@ -136,7 +136,7 @@ def _local_maxima(votes: Numbers, threshold: int) -> Numbers:
 def _hough(random: Generator, device: str) -> Trial:
     threshold = 8
     binning = Binning(
-        sectors=4, theta_bins=8, rho_bins=128, phi_bins=512, rho_range=(500.0, 8000.0)
+        sectors=4, theta_bins=16, rho_bins=64, phi_bins=1024, rho_range=(500.0, 5000.0)
     )
     hits = _event(random, 40).astype(np.float32)
     found, seconds = _timed(

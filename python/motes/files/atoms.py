@@ -2,6 +2,8 @@
 
 import io
 from dataclasses import dataclass
+from itertools import islice, pairwise
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
@@ -10,14 +12,11 @@ from motes.files.errors import require_extra
 from motes.files.source import Source, lines_of
 from motes.files.table import Numbers, Table
 
-_FORMATS = {
-    ".xyz": "extxyz",
-    ".extxyz": "extxyz",
-    ".gro": "gromacs",
-    ".lammpstrj": "lammps-dump-text",
-    ".lammpsdump": "lammps-dump-text",
-}
+_FORMATS = {".xyz": "xyz", ".extxyz": "xyz", ".gro": "gro", ".lammpstrj": "lammps"}
 _LAMMPS_START = b"ITEM: "
+
+# ASE's Atoms, and the columns that say what each one is.
+_Frame: TypeAlias = tuple[Any, dict[str, Any]]
 
 
 @dataclass
@@ -27,12 +26,12 @@ class Snapshot(Table):
 
 
 def _format(source: Source) -> str | None:
-    if source.data.startswith(_LAMMPS_START):
-        return _FORMATS[".lammpstrj"]
+    if source.starts_with(_LAMMPS_START):
+        return "lammps"
     # Scanners also call a plain table of points .xyz. Chemistry's begins with a count.
     if source.suffix == ".xyz":
         first_line = next(lines_of(source.text), "").strip()
-        return "extxyz" if cells.is_a(cells.INTEGER, first_line) else None
+        return "xyz" if cells.is_a(cells.INTEGER, first_line) else None
     return _FORMATS.get(source.suffix)
 
 
@@ -42,21 +41,63 @@ def holds_atoms(source: Source) -> bool:
 
 def read_atoms(source: Source, frame: int) -> Snapshot:
     require_extra("ase", "ase", f"reading {source.name}")
-    import ase.io
-
     kind = _format(source)
-    stream = io.StringIO(source.text.decode(), newline=None)
+    lines = source.text[:].decode().rstrip().splitlines()
+    read = {"xyz": _read_xyz, "gro": _read_gro, "lammps": _read_lammps}[str(kind)]
     try:
-        atoms = ase.io.read(stream, index=frame, format=kind)
+        atoms, labels = read(lines, frame)
+    except StopIteration:
+        raise source.error(f"there is no frame {frame}") from None
     except Exception as error:  # ASE's parsers let through whatever a bad line happens to raise.
-        cause = str(error) or "there is no such frame"
-        raise source.error(f"ASE cannot read frame {frame} as {kind} ({cause})") from error
+        raise source.error(f"cannot read frame {frame} as {kind} ({error})") from error
 
-    source.notes.append(f"frame {frame}" + (", nm converted to Å" if kind == "gromacs" else ""))
-    columns = [atoms.get_chemical_symbols(), *atoms.positions.T]
-    snapshot = Snapshot(source, [pa.chunked_array([column]) for column in columns])
-    snapshot.names = ["symbol", "x", "y", "z"]
+    source.notes.append(f"frame {frame}" + (", nm converted to Å" if kind == "gro" else ""))
+    columns = labels | dict(zip("xyz", atoms.positions.T, strict=True))
+    snapshot = Snapshot(source, pa.table(columns).columns, list(columns))
     if atoms.pbc.any():
         snapshot.cell = atoms.cell.complete().array
         snapshot.periodic = tuple(atoms.pbc.tolist())
     return snapshot
+
+
+def _parse(lines: list[str], format: str, frame: int = 0) -> Any:
+    import ase.io
+
+    return ase.io.read(io.StringIO("\n".join([*lines, ""])), index=frame, format=format)
+
+
+def _read_xyz(lines: list[str], frame: int) -> _Frame:
+    atoms = _parse(lines, "extxyz", frame)
+    return atoms, {"symbol": atoms.get_chemical_symbols()}
+
+
+def _read_gro(lines: list[str], frame: int) -> _Frame:
+    """ASE takes the whole of a file for one frame: a title, a count, the atoms and the box."""
+    rest = iter(lines)
+    for _ in range(frame + 1):
+        title, count = next(rest), next(rest)
+        body = list(islice(rest, int(count) + 1))
+    if len(body) <= int(count):
+        raise ValueError("the file ends before the box")
+    atoms = _parse([title, count, *body], "gromacs")
+    return atoms, {"residue": atoms.arrays["residuenames"], "atom": atoms.arrays["atomtypes"]}
+
+
+def _read_lammps(lines: list[str], frame: int) -> _Frame:
+    """Atoms come in the order of their ids, if they have any."""
+    starts = [index for index, line in enumerate(lines) if line.startswith("ITEM: TIMESTEP")]
+    start, end = next(islice(pairwise([*starts, len(lines)]), frame, None))
+    table = next(i for i in range(start, end) if lines[i].startswith("ITEM: ATOMS"))
+    preamble, header, rows = lines[start:table], lines[table], lines[table + 1 : end]
+    if len(rows) < int(preamble[preamble.index("ITEM: NUMBER OF ATOMS") + 1]):
+        raise ValueError("it has fewer atoms than it says")
+    names = header.split()
+    # ASE insists on elements, which no engine needs and a dump need not have.
+    if "element" not in names:
+        header, rows = f"{header} element", [f"{row} X" for row in rows]
+    atoms = _parse([*preamble, header, *rows], "lammps-dump-text")
+    # ASE measures scaled coordinates from the corner of the box.
+    if "x" not in names and {"xs", "xsu"} & set(names):
+        atoms.positions += atoms.get_celldisp().ravel()
+    labels = {"type": atoms.arrays["type"]} if "type" in atoms.arrays else {}
+    return atoms, labels | ({"symbol": atoms.get_chemical_symbols()} if "element" in names else {})

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from motes.files.costs import Costs, costs_of_table, sparse_costs
-from motes.files.layout import SPACES, Row, rows_of
+from motes.files.layout import Row
 from motes.files.reader import is_binary, read_array, read_table
 from motes.files.source import Source, lines_of
 from motes.files.table import Numbers, Table
@@ -35,12 +35,12 @@ def read_costs(source: Source, wanted: Sequence[str] | None = None) -> Costs:
 
 
 def _rows(source: Source) -> Iterator[Row]:
-    rows = rows_of(lines_of(source.text.replace(b'"', b"'")), SPACES)
-    return (row for row in rows if not row.cells[0].startswith(("#", "%")))
+    rows = (Row(number, line.split()) for number, line in enumerate(lines_of(source.text), 1))
+    return (row for row in rows if row.cells and not row.cells[0].startswith(("#", "%")))
 
 
 def _words_after(source: Source, header: Row) -> pa.ChunkedArray:
-    lines = pa.array(source.text.splitlines()[header.line :], pa.string())
+    lines = pa.array(source.text[:].splitlines()[header.line :], pa.string())
     lines = pc.utf8_trim_whitespace(lines)
     lines = lines.filter(pc.match_substring_regex(lines, "^[^#%]"))
     return pa.chunked_array([pc.utf8_split_whitespace(lines).flatten()])

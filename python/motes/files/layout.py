@@ -10,7 +10,7 @@ from itertools import islice
 from motes.files import cells
 from motes.files.cells import is_a
 from motes.files.errors import counted
-from motes.files.source import Source, lines_of
+from motes.files.source import Bytes, Source, lines_of
 
 SPACES = " "
 
@@ -42,7 +42,7 @@ class Row:
     @property
     def is_units(self) -> bool:
         units = sum(is_a(cells.UNIT, cell) for cell in self.filled)
-        return 2 * units > len(self.filled)
+        return 2 * units > len(self.filled) and not self.figures
 
 
 @dataclass
@@ -51,6 +51,8 @@ class Layout:
     width: int
     first_line: int
     names: list[str] | None = None
+    fractional: frozenset[int] = frozenset()
+    """The columns that begin with a decimal fraction, and so hold neither labels nor integers."""
 
 
 def rows_of(lines: Iterable[str], separator: str) -> Iterator[Row]:
@@ -66,7 +68,7 @@ def rows_of(lines: Iterable[str], separator: str) -> Iterator[Row]:
             yield row
 
 
-def find_layout(source: Source, text: bytes) -> Layout:
+def find_layout(source: Source, text: Bytes) -> Layout:
     lines = _first_lines(text)
     separator = _separator(lines)
     rows = list(rows_of(lines, separator))
@@ -82,6 +84,8 @@ def find_layout(source: Source, text: bytes) -> Layout:
     if _is_numbered_header(rows[start], rows[start + 1 :]):
         start += 1
     layout = Layout(separator, width, rows[start].line)
+    first = rows[start].cells[:width]
+    layout.fractional = frozenset(i for i, cell in enumerate(first) if is_a(cells.FRACTION, cell))
     header = _read_header(source, layout, lines, rows[:start], rows[start:])
     above = [row for row in rows if row.line < layout.first_line and row is not header]
     if skipped := sum(not row.is_comment for row in above):
@@ -89,7 +93,7 @@ def find_layout(source: Source, text: bytes) -> Layout:
     return layout
 
 
-def _first_lines(text: bytes) -> list[str]:
+def _first_lines(text: Bytes) -> list[str]:
     """Enough lines to pass the titles, but only a few rows of a wide matrix."""
     lines: list[str] = []
     size = 0
@@ -119,11 +123,13 @@ def _separator(lines: list[str]) -> str:
 
 def _is_damaged_data(row: Row, width: int, numeric: frozenset[int]) -> bool:
     """Whether a row just above the first sound one is data too, and so must not be skipped."""
-    if row.cells[0].startswith("# "):
+    if is_a(cells.COMMENT, row.cells[0]):
         return False
     values = [cell for index, cell in enumerate(row.cells) if index in numeric and cell]
     words = sum(not is_a(f"{cells.FIGURE}|{cells.MISSING}", cell) for cell in values)
-    if len(row.cells) != width or row.is_units:
+    if row.is_units:
+        return False
+    if len(row.cells) != width:
         return bool(values) and words == 0
     return bool(values) and 2 * words <= len(values) and not (row.is_comment and words)
 

@@ -1,7 +1,5 @@
 """The one way in: any supported file becomes a Table."""
 
-import io
-
 import numpy as np
 import pyarrow as pa
 
@@ -15,7 +13,7 @@ _PARQUET_MAGIC = b"PAR1"
 
 
 def is_binary(source: Source) -> bool:
-    return source.data.startswith((_NPY_MAGIC, _PARQUET_MAGIC))
+    return source.starts_with(_NPY_MAGIC) or source.starts_with(_PARQUET_MAGIC)
 
 
 def read_table(source: Source, frame: int | None = None) -> Table:
@@ -25,17 +23,17 @@ def read_table(source: Source, frame: int | None = None) -> Table:
         raise source.error("--frame goes only with xyz, gro and LAMMPS files")
     if (array := read_array(source)) is not None:
         return _from_array(source, array)
-    if source.data.startswith(_PARQUET_MAGIC):
+    if source.starts_with(_PARQUET_MAGIC):
         return _read_parquet(source)
     return read_delimited(source)
 
 
 def read_array(source: Source) -> Numbers | None:
     """The content of a .npy file, or None for any other kind."""
-    if not source.data.startswith(_NPY_MAGIC):
+    if not source.starts_with(_NPY_MAGIC):
         return None
     try:
-        array: Numbers = np.load(io.BytesIO(source.data), allow_pickle=False)
+        array: Numbers = np.load(pa.BufferReader(source.data), allow_pickle=False)
     except (ValueError, EOFError) as error:
         raise source.error(f"cannot read the array ({error})") from error
     if array.dtype.kind not in "biuf" and not array.dtype.names:

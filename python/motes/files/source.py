@@ -2,15 +2,21 @@
 
 import gzip
 import io
+import mmap
 import sys
 import zlib
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import TypeAlias
 
 import charset_normalizer
+import numpy as np
+import pyarrow as pa
 
 from motes.files.errors import InputError
+
+Bytes: TypeAlias = bytes | mmap.mmap
 
 STANDARD_STREAM = "-"
 
@@ -27,8 +33,8 @@ class Source:
         self.name = "standard input" if piped else path
         self.suffix = Path(path.lower().removesuffix(".gz")).suffix
         self.notes: list[str] = []
-        self.data = sys.stdin.buffer.read() if piped else Path(path).read_bytes()
-        if self.data.startswith(_GZIP_MAGIC):
+        self.data: Bytes = sys.stdin.buffer.read() if piped else _content(Path(path))
+        if self.starts_with(_GZIP_MAGIC):
             try:
                 self.data = gzip.decompress(self.data)
             except (OSError, EOFError, zlib.error) as error:
@@ -36,14 +42,20 @@ class Source:
         if not self.data:
             raise self.error("the file is empty")
 
+    def starts_with(self, magic: bytes) -> bool:
+        return self.data[: len(magic)] == magic
+
     def error(self, cause: str, line: int | None = None) -> InputError:
         return InputError(f"{self.name}{'' if line is None else f', line {line}'}: {cause}")
 
     @cached_property
-    def text(self) -> bytes:
+    def text(self) -> Bytes:
         """The content as UTF-8."""
+        # ASCII is UTF-8 already, and decoding it would take longer than parsing it.
+        if np.frombuffer(self.data, np.int8).min() > 0:
+            return self.data
         match = charset_normalizer.from_bytes(
-            self.data, cp_isolation=_ENCODINGS, threshold=1
+            self.data[:], cp_isolation=_ENCODINGS, threshold=1
         ).best()
         if match is None:
             raise self.error("not text in UTF-8, UTF-16 or Windows-1252, nor .npy or Parquet")
@@ -52,6 +64,13 @@ class Source:
         return str(match).encode()
 
 
-def lines_of(text: bytes) -> Iterator[str]:
+def _content(path: Path) -> Bytes:
+    with path.open("rb") as file:
+        if path.is_file() and path.stat().st_size:
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        return file.read()
+
+
+def lines_of(text: Bytes) -> Iterator[str]:
     """Each line with its own line end, of whichever kind, without a copy of the whole."""
-    return io.TextIOWrapper(io.BytesIO(text), encoding="utf-8", newline="")
+    return io.TextIOWrapper(pa.BufferReader(text), encoding="utf-8", newline="")

@@ -71,30 +71,38 @@ class Table:
         self, columns: Sequence[int], allowed: Allowed = "finite", *, integers: bool = False
     ) -> Numbers:
         """The columns side by side. With `integers`, text that is all integers gives int64."""
-        parts = [self.numbers(column, allowed, integers=integers) for column in columns]
-        if any(part.dtype.kind == "f" for part in parts):
-            for column, part in zip(columns, parts, strict=True):
-                if part.dtype.kind != "f":
-                    inexact = (part > 2**53) | (part < -(2**53))
-                    self.refuse(inexact, column, "is too large to mix with fractions")
-        return np.column_stack(parts)
+        parts = [self._converted(column, integers) for column in columns]
+        dtype = np.result_type(*(part.type.to_pandas_dtype() for part in parts))
+        matrix = np.empty((len(self), len(parts)), dtype)
+        for column, part, place in zip(columns, parts, matrix.T, strict=True):
+            if len(self):
+                np.concatenate([chunk.to_numpy() for chunk in part.chunks], out=place)
+            if dtype.kind == "f" and pa.types.is_integer(part.type):
+                exact = part.to_numpy()
+                inexact = (exact > 2**53) | (exact < -(2**53))
+                self.refuse(inexact, column, "is too large to mix with fractions")
+        if allowed != "any":
+            sound = np.isfinite(matrix) if allowed == "finite" else ~np.isnan(matrix)
+            if not sound.all():
+                row, index = np.argwhere(~sound)[0].tolist()
+                wanted = "finite number" if allowed == "finite" else "number"
+                raise self._bad_cell(row, columns[index], f"is not a {wanted}")
+        return matrix
 
     def numbers(
         self, column: int, allowed: Allowed = "finite", *, integers: bool = False
     ) -> Numbers:
+        return self.matrix([column], allowed, integers=integers)[:, 0]
+
+    def _converted(self, column: int, integers: bool) -> pa.ChunkedArray:
         values = self.columns[column]
         if values.null_count:
             self.refuse(values.is_null().to_numpy(), column, "is not a number")
         if is_text(values):
-            values = self._parse(column, integers)
-        elif not self.is_numeric(column):
+            return self._parse(column, integers)
+        if not self.is_numeric(column):
             raise self.source.error(f"column {self.label(column)} holds {values.type}, not numbers")
-        numbers: Numbers = values.to_numpy()
-        if allowed == "finite":
-            self.refuse(~np.isfinite(numbers), column, "is not a finite number")
-        elif allowed == "infinite":
-            self.refuse(np.isnan(numbers), column, "is not a number")
-        return numbers
+        return values
 
     def extended(self, added: Sequence[tuple[str, Numbers]]) -> pa.Table:
         """The table for output, with more columns. A name that is taken gets a number."""
@@ -154,7 +162,7 @@ class Table:
         elif "." in cell and self.decimal_commas and is_a(cells.FIGURE, cell):
             cause = f"{cell!r} has a point among decimal commas; use one mark, and no grouping"
         elif is_a(cells.FIGURE, cell) and not is_a(cells.NUMBER, cell):
-            cause = f"{cell!r} is ambiguous; write it with a decimal point and no grouping"
+            cause = f"{cell!r} is not a plain number; write it like -1234.5"
         else:
             cause = f"{cell!r} {cause}"
         return self.error(row, column, cause)

@@ -32,7 +32,7 @@ def _draw_sheet(figure: "SubFigure", trials: list[Trial]) -> None:
     """The last picture has two panels, and gets a row to itself."""
     *narrow, wide = [trial.draw for trial in trials if trial.draw]
     top, bottom = figure.subfigures(2, 1, height_ratios=(4, 5))
-    for draw, panel in zip(narrow, top.subfigures(1, len(narrow)), strict=True):
+    for draw, panel in zip(narrow, top.subfigures(1, len(narrow), squeeze=False)[0], strict=True):
         draw(panel)
     wide(bottom)
 
@@ -65,7 +65,7 @@ def run(arguments: Namespace) -> int:
         if arguments.plot:
             progress.begin("drawing")
             sheet = partial(_draw_sheet, trials=list(trials.values()))
-            canvas.save(sheet, arguments.plot, inches=(14, 9), dpi=90)
+            canvas.save(sheet, arguments.plot, inches=(13, 8.5), dpi=90)
     if arguments.json:
         passed = {name: trial.passed for name, trial in trials.items()}
         seconds = sum(trial.seconds for trial in trials.values())
