@@ -78,6 +78,8 @@ def test_chosen_columns_settle_a_column_of_row_numbers(read):
         ("1,2\n3,nan\n", "line 2, column 2: 'nan' is not a number"),
         (f"{2**62 + 1},0.5\n2,3\n", "line 1, column 1: .* too large to mix"),
         (f"{2**64},1\n2,3\n", "line 1, column 1: .* too large for int64"),
+        ("worker,1,2\nA,5,1\nB,1,5\n", "line 1: this may be a header or data"),
+        (",p,remarks\nA,1,fine\n", "column remarks holds text"),
         (",p,Total\nA,1,1\n", "holds totals"),
         ("2\n1 2\n3\n", "calls for 4 numbers, but 3 follow"),
         ("2\n1 2\n\n3 x\n", "line 4: 'x' is not a number"),

@@ -14,9 +14,9 @@ def test_numbers_written_in_blocks_read_back_to_the_same_bits(tmp_path, rng, suf
     values = rng.integers(2**64, size=2000, dtype=np.uint64).view(np.float64)
     values = np.append(values[np.isfinite(values)], [-0.0, 5e-324, np.inf])
     path = str(tmp_path / f"out{suffix}")
-    write_table((pa.table({"value": part}) for part in np.split(values, [0, 7, 1500])), path)
+    write_table((pa.table({"σ [µm]": part}) for part in np.split(values, [0, 7, 1500])), path)
     table = read_table(Source(path))
-    assert table.names == ["value"]
+    assert table.names == ["σ [µm]"]
     assert table.numbers(0, "any").tobytes() == values.tobytes()
 
 
@@ -27,6 +27,14 @@ def test_formulas_are_escaped_and_other_text_is_kept(tmp_path):
     with (tmp_path / "out.csv").open(newline="", encoding="utf-8") as stream:
         cells = [cell for (cell,) in csv.reader(stream)]
     assert cells == ["'" + text for text in ["=name", *formulas]] + plain
+
+
+def test_lists_are_written_only_to_parquet(tmp_path):
+    table = pa.table({"tags": [[1], [2, 3]]})
+    with pytest.raises(InputError, match="column tags holds lists"):
+        write_table([table], str(tmp_path / "out.csv"))
+    write_table([table], str(tmp_path / "out.parquet"))
+    assert read_table(Source(str(tmp_path / "out.parquet"))).columns[0].to_pylist() == [[1], [2, 3]]
 
 
 def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):

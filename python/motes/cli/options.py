@@ -64,7 +64,8 @@ class Keywords:
             default = self.defaults[name]
             flag = parser.add_argument(f"--{name.replace('_', '-')}", default=default, **settings)
             if default not in (None, False):
-                flag.help = f"{flag.help} (default: {default})"
+                typed = ",".join(map(str, default)) if isinstance(default, tuple) else default
+                flag.help = f"{flag.help} (default: {typed})"
 
     def given(self, arguments: Namespace) -> dict[str, Any]:
         return {name: getattr(arguments, name) for name in self._flags}

@@ -71,7 +71,7 @@ def neighbor_counts(
     order = np.argsort(counts)
     # A few crowded spots would otherwise use up the whole scale.
     skewed = len(counts) and counts.max() > 10 * np.median(counts)
-    norm = PowerNorm(0.4 if skewed else 1, vmin=0, vmax=counts.max(initial=1))
+    norm = PowerNorm(0.25 if skewed else 1, vmin=0, vmax=counts.max(initial=1))
     _color_key(axes, _cloud(axes, points[order], counts[order], names, norm=norm), "neighbours")
     axes.set_title(f"{counted(len(points), 'point')}, radius {radius:g}")
 

@@ -42,7 +42,7 @@ def holds_atoms(source: Source) -> bool:
 def read_atoms(source: Source, frame: int) -> Snapshot:
     require_extra("ase", "ase", f"reading {source.name}")
     kind = _format(source)
-    lines = source.text[:].decode().rstrip().splitlines()
+    lines = [line.rstrip() for line in source.text[:].decode().rstrip().splitlines()]
     read = {"xyz": _read_xyz, "gro": _read_gro, "lammps": _read_lammps}[str(kind)]
     try:
         atoms, labels = read(lines, frame)

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from motes.files.costs import Costs, costs_of_table, sparse_costs
-from motes.files.layout import Row
 from motes.files.reader import is_binary, read_array, read_table
+from motes.files.rows import Row
 from motes.files.source import Source, lines_of
 from motes.files.table import Numbers, Table
 
@@ -27,7 +27,7 @@ def read_costs(source: Source, wanted: Sequence[str] | None = None) -> Costs:
             array = read_array(source)
             if array is not None and array.ndim == 2:
                 return Costs(array)
-        elif source.text[:14].lower() == b"%%matrixmarket":
+        elif source.suffix == ".mtx" or source.text[:14].lower() == b"%%matrixmarket":
             return _read_matrix_market(source)
         elif _is_or_library(source):
             return _read_or_library(source)
@@ -102,9 +102,9 @@ def _read_or_library(source: Source) -> Costs:
 
 
 def _read_matrix_market(source: Source) -> Costs:
-    banner = re.fullmatch(_MARKET_BANNER, " ".join(next(lines_of(source.text)).lower().split()))
+    banner = re.fullmatch(_MARKET_BANNER, " ".join(next(lines_of(source.text), "").lower().split()))
     if banner is None:
-        raise source.error("costs must be a real, integer or pattern matrix", 1)
+        raise source.error("costs must be a %%MatrixMarket matrix: real, integer or pattern", 1)
     storage, field, symmetry = banner.groups()
     is_dense = storage == "array"
     header = next(_rows(source), Row(1, []))

@@ -68,6 +68,8 @@ def costs_of_table(table: Table, wanted: Sequence[str] | None) -> Costs:
         columns = list(range(has_row_names, len(table.columns)))
         if not has_row_names and _counts_rows(table) and len(columns) != len(table):
             raise ask_for_columns(table, f"column {table.label(0)} may be row numbers or costs")
+        if table.names and (texts := [i for i in columns if not table.is_numeric(i)]):
+            raise ask_for_columns(table, f"column {table.label(texts[0])} holds text, not costs")
         if cells.is_a(cells.TOTAL, table.name(columns[-1])):
             raise ask_for_columns(table, f"column {table.label(columns[-1])} holds totals")
     return Costs(

@@ -14,7 +14,8 @@ import pyarrow.csv
 from motes.files import cells
 from motes.files.cells import is_a, is_text, which_are
 from motes.files.errors import counted
-from motes.files.layout import SPACES, Layout, Row, find_layout, rows_of
+from motes.files.layout import find_layout
+from motes.files.rows import SPACES, Layout, Row, rows_of
 from motes.files.source import Bytes, Source, lines_of
 from motes.files.table import Table
 

@@ -67,11 +67,15 @@ def write_table(blocks: Iterable[pa.Table], path: str | None) -> None:
     blocks = iter(blocks)
     first = next(blocks)
     blocks = chain([first], blocks)
+    writer = _write_csv if path is None else WRITERS[Path(path).suffix.lower()]
+    nested = [field.name for field in first.schema if pa.types.is_nested(field.type)]
+    if nested and writer is not _write_parquet:
+        raise InputError(f"column {nested[0]} holds lists or records, which need -o FILE.parquet")
     if path is None:
-        _write_csv(first.schema, blocks, sys.stdout.buffer)
+        writer(first.schema, blocks, sys.stdout.buffer)
         return
     with whole_file(path) as stream:
-        WRITERS[Path(path).suffix.lower()](first.schema, blocks, stream)
+        writer(first.schema, blocks, stream)
 
 
 def _inert(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -109,6 +113,13 @@ def _as_field(column: pa.ChunkedArray) -> Numbers:
     return values.astype(str) if values.dtype == object else values
 
 
+class _AsciiName(str):
+    """The header of a .npy file is the repr of a dict, in Latin-1."""
+
+    def __repr__(self) -> str:
+        return ascii(str(self))
+
+
 def _write_npy(schema: pa.Schema, blocks: Iterable[pa.Table], stream: IO[bytes]) -> None:
     """A structured array, so that each column keeps its name and type."""
     rows = 0
@@ -118,8 +129,9 @@ def _write_npy(schema: pa.Schema, blocks: Iterable[pa.Table], stream: IO[bytes])
             [(name, field.dtype) for name, field in zip(schema.names, fields, strict=True)]
         )
         rows += len(block)
+        descr = [(_AsciiName(name), dtype[name].str) for name in schema.names]
         # NumPy pads the header so that the length can grow in place.
-        header = {"descr": dtype.descr, "fortran_order": False, "shape": (rows,)}
+        header = {"descr": descr, "fortran_order": False, "shape": (rows,)}
         stream.seek(0)
         np.lib.format.write_array_header_2_0(stream, header)
         stream.seek(0, os.SEEK_END)

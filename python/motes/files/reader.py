@@ -36,8 +36,9 @@ def read_array(source: Source) -> Numbers | None:
         array: Numbers = np.load(pa.BufferReader(source.data), allow_pickle=False)
     except (ValueError, EOFError) as error:
         raise source.error(f"cannot read the array ({error})") from error
-    if array.dtype.kind not in "biuf" and not array.dtype.names:
-        raise source.error(f"the array holds {array.dtype}, not real numbers")
+    is_real = array.dtype.kind in "biuf" and array.itemsize <= 8
+    if not is_real and not array.dtype.names:
+        raise source.error(f"the array holds {array.dtype}, not real numbers of at most 64 bits")
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 

@@ -49,7 +49,9 @@ class Table:
 
     def heading(self, column: int) -> str:
         """The column's name in output, which always has a header."""
-        return self.name(column) or f"column_{column + 1}"
+        return self.name(column) or (
+            "index" if self.names and not column else f"column_{column + 1}"
+        )
 
     def error(self, row: int, column: int, cause: str) -> InputError:
         place = f", column {self.label(column)}" if self.names or len(self.columns) > 1 else ""

@@ -31,10 +31,10 @@ def _best_device() -> str:
 def _draw_sheet(figure: "SubFigure", trials: list[Trial]) -> None:
     """The last picture has two panels, and gets a row to itself."""
     *narrow, wide = [trial.draw for trial in trials if trial.draw]
-    top, bottom = figure.subfigures(2, 1, height_ratios=(4, 5))
-    for draw, panel in zip(narrow, top.subfigures(1, len(narrow), squeeze=False)[0], strict=True):
-        draw(panel)
-    wide(bottom)
+    grid = figure.add_gridspec(2, len(narrow), height_ratios=(4, 5))
+    for column, draw in enumerate(narrow):
+        draw(figure.add_subfigure(grid[0, column]))
+    wide(figure.add_subfigure(grid[1, :]))
 
 
 def _print_table(trials: dict[str, Trial], device: str) -> None:

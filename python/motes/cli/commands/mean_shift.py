@@ -21,7 +21,11 @@ EXAMPLE = "motes mean-shift localizations.csv --bandwidth 50 --seeds bins -o clu
 
 KEYWORDS = Keywords(
     motes.mean_shift,
-    bandwidth={"type": float, "metavar": "H", "help": "window radius, or σ (default: estimated)"},
+    bandwidth={
+        "type": float,
+        "metavar": "H",
+        "help": "window radius, or sigma (default: estimated)",
+    },
     kernel={"choices": ("flat", "gaussian"), "help": "how points in the window are weighted"},
     cutoff={"type": float, "metavar": "C", "help": "where the Gaussian ends, in bandwidths"},
     tol={"type": float, "metavar": "T", "help": "stop at a step this short, in bandwidths"},

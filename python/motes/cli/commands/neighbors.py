@@ -76,7 +76,7 @@ def _boundaries(points: Points, arguments: Namespace) -> dict[str, Any]:
     else:
         return {}
     if arguments.periodic:
-        if not set(arguments.periodic) <= set(axes + ","):
+        if not set() < set(arguments.periodic) - {","} <= set(axes):
             raise InputError(f"--periodic takes letters of {axes}, or none")
         periodic = [axis in arguments.periodic for axis in axes]
     return {"cell": cell, "periodic": periodic}

@@ -1,0 +1,56 @@
+"""Rows of a text table, and how they are laid out."""
+
+import csv
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from motes.files import cells
+from motes.files.cells import is_a
+
+SPACES = " "
+
+
+@dataclass
+class Row:
+    line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell for cell in self.cells if cell]
+
+    @property
+    def figures(self) -> set[int]:
+        return {index for index, cell in enumerate(self.cells) if is_a(cells.FIGURE, cell)}
+
+    @property
+    def is_comment(self) -> bool:
+        return self.cells[0].startswith("#")
+
+    @property
+    def is_units(self) -> bool:
+        units = sum(is_a(cells.UNIT, cell) for cell in self.filled)
+        return 2 * units > len(self.filled) and not self.figures
+
+
+@dataclass
+class Layout:
+    separator: str
+    width: int
+    first_line: int
+    names: list[str] | None = None
+    fractional: frozenset[int] = frozenset()
+    """The columns that begin with a decimal fraction, and so hold neither labels nor integers."""
+
+
+def rows_of(lines: Iterable[str], separator: str) -> Iterator[Row]:
+    """The rows that are not blank, with their line numbers."""
+    if separator == SPACES:
+        lines = (" ".join(line.split()) for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    line = 1
+    for record in reader:
+        row = Row(line, [cell.strip() for cell in record])
+        line = reader.line_num + 1
+        if row.filled:
+            yield row
