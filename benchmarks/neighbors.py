@@ -39,7 +39,7 @@ def entries(found: Any) -> int:
     return len(found.indices)
 
 
-# Peers may list each pair once, which is their fastest setting. motes lists both directions.
+# SciPy lists each pair once, its only fast way, and is not charged for the other direction.
 def with_scipy(scene: Scene) -> Timing:
     if scene.cell is not None and not np.array_equal(scene.cell, np.eye(3)):
         raise Unavailable("no triclinic cells")
@@ -50,10 +50,10 @@ def with_scipy(scene: Scene) -> Timing:
 def with_vesin(scene: Scene) -> Timing:
     import vesin
 
-    calculator = vesin.NeighborList(cutoff=scene.radius, full_list=False, n_threads=1)
+    calculator = vesin.NeighborList(cutoff=scene.radius, full_list=True, n_threads=1)
     periodic = scene.cell is not None
     box = np.zeros((3, 3)) if scene.cell is None else scene.cell
-    return scene.loop(lambda points: 2 * len(calculator.compute(points, box, periodic, "PS" if periodic else "P", copy=False)[0]))
+    return scene.loop(lambda points: len(calculator.compute(points, box, periodic, "PS" if periodic else "P", copy=False)[0]))
 
 
 def with_matscipy(scene: Scene) -> Timing:

@@ -2,7 +2,7 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SK
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-nanobind_add_module(_motes STABLE_ABI NB_SUPPRESS_WARNINGS ${sources})
+nanobind_add_module(_motes NOSTRIP STABLE_ABI NB_SUPPRESS_WARNINGS ${sources})
 motes_set_flags(_motes)
 target_link_libraries(_motes PRIVATE motes::motes)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")

@@ -100,6 +100,15 @@ struct SplitTotal {
   }
 };
 
+/// Out of line, so that its long accumulator does not crowd a kernel's registers.
+template <class Term>
+MOTES_SHARED_RARE double add_up_slowly(int64_t count, Term term) {
+  ExactSum sum{};
+  sum.seen = other_than_minus_zero;
+  for (int64_t i = 0; i < count; ++i) sum.add(double{term(i)});
+  return sum.round<double>();
+}
+
 /// Adds `term(0)` to `term(count − 1)` on one thread: exactly, or rounded once. False on overflow.
 template <class Total, class Term>
 MOTES_SHARED bool add_up(int64_t count, Term term, Total& total) {
@@ -123,12 +132,7 @@ MOTES_SHARED bool add_up(int64_t count, Term term, Total& total) {
     total = 0;
     for (int64_t i = 0; i < count; ++i) exact &= add(errors, add(total, term(i))) == 0;
     total += errors;
-    if (exact) return true;
-
-    ExactSum sum{};
-    sum.seen = other_than_minus_zero;
-    for (int64_t i = 0; i < count; ++i) sum.add(double{term(i)});
-    total = sum.round<double>();
+    if (!exact) total = add_up_slowly(count, term);
     return true;
   }
 }

@@ -1,38 +1,45 @@
-// Bertsekas's auction with ε-scaling, on the shortlists. It only brings the duals of a balanced
+// Bertsekas's auction with ε-scaling. It only brings the duals of a balanced
 // problem close, so that the exact search has little left to do.
 #pragma once
 
 #include <deque>
+#include <span>
+#include <vector>
 
-#include "assign/cpu_shortlists.hpp"
+#include "assign/cpu_leaves.hpp"
+#include "core/call.hpp"
 
 namespace motes::matching {
 
 inline double knob(const char* name, double usual) { const char* s = std::getenv(name); return s ? std::atof(s) : usual; }
 
-/// The median step between a row's cheapest columns, over some rows.
-template <class Cost>
-double typical_gap(Shortlists<Cost>& lists, bool rescan) {
+/// The typical step between a row's cheapest columns, from the middle of its sorted prices: their end
+/// may be a stand-in for a forbidden pair.
+inline double gap_among(std::span<double> reduced) {
+  const std::ptrdiff_t middle = std::min<std::ptrdiff_t>(std::ssize(reduced) - 1, Shortlist::usual / 2);
+  if (middle < 1) return 0;
+  std::ranges::partial_sort(reduced, reduced.begin() + middle + 1);
+  return reduced[middle] < far<double> ? (reduced[middle] - reduced[0]) / static_cast<double>(middle) : 0;
+}
+
+/// The median gap of some rows.
+template <class Lists>
+double typical_gap(Lists& lists) {
   std::array<double, 15> gaps{};
   for (int i = 0; i < std::ssize(gaps); ++i) {
     const auto row = static_cast<int32_t>(int64_t{lists.row_count()} * (2 * i + 1) / (2 * std::ssize(gaps)));
-    if (rescan) lists.rescan(row);
-    const Shortlist& list = lists[row];
-    // The middle of the list, since its end may be a stand-in for a forbidden pair.
-    std::array<double, Shortlist::capacity> reduced{};
-    for (int slot = 0; slot < list.count; ++slot) reduced[slot] = list.prices[slot] - lists.matching().v[list.columns[slot]];
-    std::sort(reduced.begin(), reduced.begin() + list.count);
-    const int middle = std::min(list.count - 1, Shortlist::usual / 2);
-    gaps[i] = middle > 0 ? (reduced[middle] - reduced[0]) / middle : 0;
+    std::vector<double> reduced = lists.fresh_reduced_prices(row);
+    gaps[i] = gap_among(reduced);
   }
   std::ranges::nth_element(gaps, gaps.begin() + gaps.size() / 2);
   return gaps[gaps.size() / 2];
 }
 
-template <class Cost>
+/// `Lists` are the shortlists of a dense matrix, or the rows of a sparse one, whose bound is infinite.
+template <class Cost, class Lists>
 class Auction {
  public:
-  Auction(Call& call, Shortlists<Cost>& lists) : call_(call), lists_(lists), matching_(lists.matching()) {}
+  Auction(Call& call, Lists& lists) : call_(call), lists_(lists), matching_(lists.matching()) {}
 
   /// Returns false if it ran out of budget, with the duals of no use.
   bool run(double gap) {
@@ -47,7 +54,7 @@ class Auction {
     for (int phase = 0; phase < 32; ++phase) {
       if (knob("TRACE", 0)) std::printf("  eps %.3g gap %.3g reads/n %.1f bids/n %.1f\n", epsilon, gap, double(lists_.rows_read) / lists_.row_count(), double(lists_.list_steps) / lists_.row_count());
       level_duals();
-      gap = typical_gap(lists_, true);
+      gap = typical_gap(lists_);
       if (epsilon < gap * knob("EF", 0.02) || gap == 0 || on_grid(epsilon / 4) == epsilon) break;
       epsilon = on_grid(epsilon / knob("TH", 4));
       free_rows(epsilon);
@@ -69,12 +76,11 @@ class Auction {
   void free_rows(double epsilon) {
     bidders_.clear();
     for (int32_t row = 0; row < lists_.row_count(); ++row) {
-      int32_t& column = matching_.column_of[row];
+      const int32_t column = matching_.column_of[row];
       if (column != unmatched) {
         const BestTwo best = lists_.best_two(row);
-        if (lists_[row].columns[best.slot] == column && best.best <= lists_[row].bound + epsilon) continue;
-        matching_.row_of[column] = unmatched;
-        column = unmatched;
+        if (lists_.column_at(row, best.slot) == column && best.best <= lists_.bound(row) + epsilon) continue;
+        matching_.release(row);
       }
       bidders_.push_back(row);
     }
@@ -88,7 +94,8 @@ class Auction {
       // Rows whose lists have run out wait, so that each can be fetched while the last is scanned.
       for (stale_.clear(); !bidders_.empty() && work() < end; bidders_.pop_front()) {
         const BestTwo best = lists_.best_two(bidders_.front());
-        if (best.best > lists_[bidders_.front()].bound + tolerated_miss * epsilon) {
+        if (best.best == far<double> && lists_.bound(bidders_.front()) == far<double>) return false;
+        if (best.best > lists_.bound(bidders_.front()) + tolerated_miss * epsilon) {
           stale_.push_back(bidders_.front());
         } else {
           bid(bidders_.front(), best, epsilon);
@@ -109,13 +116,10 @@ class Auction {
 
   void bid(int32_t row, BestTwo best, double epsilon) {
     if (++lists_.list_steps % 65536 == 0) call_.checkpoint();
-    const Shortlist& list = lists_[row];
-    const double lead = std::clamp(std::min(best.second, list.bound) - best.best, 0.0, largest_raise_);
-    matching_.v[list.columns[best.slot]] -= lead + epsilon;
+    const double lead = std::clamp(std::min(best.second, lists_.bound(row)) - best.best, 0.0, largest_raise_);
+    matching_.v[lists_.column_at(row, best.slot)] -= lead + epsilon;
     if (const int32_t loser = lists_.take(row, best.slot); loser != unmatched) {
-      for (std::size_t line = 0; line < sizeof(Shortlist); line += 64) {
-        __builtin_prefetch(reinterpret_cast<const char*>(&lists_[loser]) + line);
-      }
+      lists_.prefetch_row(loser);
       bidders_.push_back(loser);
     }
   }
@@ -125,11 +129,11 @@ class Auction {
     const std::span v(matching_.v, lists_.column_count());
     const double highest = std::ranges::max(v);
     for (double& dual : v) dual -= highest;
-    for (int32_t row = 0; row < lists_.row_count(); ++row) lists_[row].bound += highest;
+    lists_.raise_bounds(highest);
   }
 
   Call& call_;
-  Shortlists<Cost>& lists_;
+  Lists& lists_;
   Matching<double> matching_;
   std::deque<int32_t> bidders_;
   std::vector<int32_t> stale_;

@@ -1,4 +1,5 @@
 #include "assign/cpu_vectors.hpp"
+#include "core/prefetch.hpp"
 
 namespace motes::matching {
 namespace {
@@ -17,7 +18,7 @@ void survey(const Cost* costs, int32_t count, Survey<Cost>& survey) {
   decltype(Costs{} < Costs{}) plus{};
   decltype(plus) minus{};
   for_each_vector<simd::lanes<Cost>>(count, [&](int32_t j, int chain) {
-    if (chain % 2 == 0) __builtin_prefetch(costs + j + 4096 / sizeof(Cost));
+    if (chain % 2 == 0) prefetch(costs + j + 4096 / sizeof(Cost));
     Costs values = simd::load(costs + j);
     if constexpr (std::is_floating_point_v<Cost>) {
       plus |= ~(values < unbounded<Cost>);
@@ -87,7 +88,7 @@ class Scanner {
       for (Doubles& chain : least) chain = simd::broadcast(far<double>);
       for (int32_t j = first + offset; j < whole_end; j += strip) {
         if (upcoming != nullptr) {
-          for (int k = 0; k < chains * lanes; k += 64 / sizeof(Cost)) __builtin_prefetch(upcoming + j + k, 0, 2);
+          for (int k = 0; k < chains * lanes; k += 64 / sizeof(Cost)) prefetch<Cache::second_level>(upcoming + j + k);
         }
 #pragma GCC unroll 8
         for (int k = 0; k < chains; ++k) {

@@ -2,6 +2,7 @@
 
 #include "assign/cpu_leaves.hpp"
 #include "core/memory.hpp"
+#include "core/prefetch.hpp"
 
 namespace motes::matching {
 
@@ -18,7 +19,7 @@ void copy_rows(const Matrix<Cost>& matrix, Range<int32_t> rows, Cost* to, int64_
   for (int32_t first = 0; first < matrix.columns; first += tile) {
     const int32_t width = std::min(tile, matrix.columns - first);
     const Cost* const from = matrix.data + first * matrix.column_stride;
-    for (int32_t k = 0; k < tile; ++k) __builtin_prefetch(from + (2 * tile + k) * matrix.column_stride + rows.begin);
+    for (int32_t k = 0; k < tile; ++k) prefetch(from + (2 * tile + k) * matrix.column_stride + rows.begin);
     for (int32_t row = rows.begin; row < rows.end; ++row) {
       Cost* const out = to + (row - rows.begin) * pitch + first;
       for (int32_t k = 0; k < width; ++k) out[k] = from[k * matrix.column_stride + row];

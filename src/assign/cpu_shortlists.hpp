@@ -7,6 +7,7 @@
 
 #include "assign/cpu_rows.hpp"
 #include "assign/path_search.hpp"
+#include "core/prefetch.hpp"
 
 namespace motes::matching {
 
@@ -28,7 +29,9 @@ class Shortlists {
   int32_t row_count() const { return rows_.matrix.rows; }
   int32_t column_count() const { return rows_.matrix.columns; }
   const Matching<double>& matching() const { return space_.matching; }
-  Shortlist& operator[](int32_t row) { return lists_[row]; }
+  const Shortlist& operator[](int32_t row) const { return lists_[row]; }
+  double bound(int32_t row) const { return lists_[row].bound; }
+  int32_t column_at(int32_t row, int slot) const { return lists_[row].columns[slot]; }
   BestTwo best_two(int32_t row) const { return leaves_.best_two(lists_[row], matching().v); }
 
   /// Rows read so far, after the first pass, and steps taken on lists.
@@ -56,6 +59,22 @@ class Shortlists {
 
   void rescan(int32_t row, int32_t upcoming = unmatched) { scan(rows_, row, upcoming, ++rows_read, minima_); }
 
+  void prefetch_row(int32_t row) const {
+    for (std::size_t line = 0; line < sizeof(Shortlist); line += 64) prefetch(reinterpret_cast<const char*>(&lists_[row]) + line);
+  }
+
+  void raise_bounds(double amount) {
+    for (Shortlist& list : lists_) list.bound += amount;
+  }
+
+  std::vector<double> fresh_reduced_prices(int32_t row) {
+    rescan(row);
+    const Shortlist& list = lists_[row];
+    std::vector<double> reduced(list.count);
+    for (int slot = 0; slot < list.count; ++slot) reduced[slot] = list.prices[slot] - matching().v[list.columns[slot]];
+    return reduced;
+  }
+
   /// The row's best two, read again first if the list no longer holds its best.
   BestTwo true_best_two(int32_t row) {
     BestTwo best = best_two(row);
@@ -68,23 +87,18 @@ class Shortlists {
 
   /// Gives a listed column to a row, and returns the row that loses it.
   int32_t take(int32_t row, int slot) {
-    const int32_t column = lists_[row].columns[slot];
-    const int32_t loser = std::exchange(matching().row_of[column], row);
-    if (loser != unmatched) matching().column_of[loser] = unmatched;
-    matching().column_of[row] = column;
     paid_[row] = lists_[row].prices[slot];
-    return loser;
+    return matching().seize(row, column_at(row, slot));
   }
 
   /// Frees every row whose match is not its cheapest column, as shortest paths require.
   void free_slack_rows() {
     for (int32_t row = 0; row < row_count(); ++row) {
-      int32_t& column = matching().column_of[row];
+      const int32_t column = matching().column_of[row];
       if (column == unmatched) continue;
       paid_[row] = pricing_(rows_.matrix(row, column));
       if (paid_[row] - matching().v[column] <= true_best_two(row).best) continue;
-      matching().row_of[column] = unmatched;
-      column = unmatched;
+      matching().release(row);
     }
   }
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "assign/cpu_auction.hpp"
+#include "assign/cpu_shortlists.hpp"
 #include "assign/monge.hpp"
 
 namespace motes::matching {
@@ -128,11 +129,11 @@ class CpuSolver {
     const bool warm = may_warm_up && balanced_;
     const bool is_monge = warm && try_monge_start();
     lists.scan_all(call_, threads_);
-    const double gap = warm && !is_monge ? typical_gap(lists, false) : 0;
+    const double gap = warm && !is_monge ? typical_gap(lists) : 0;
     // Where ties abound, the exact search is quick and an auction is not.
     const bool auction = gap > (std::is_integral_v<Cost> ? 0.2 : 0) && knob("AUCTION", 1);
     if (knob("TRACE", 0)) std::printf("  monge %d gap %g\n", int(is_monge), gap);
-    if (auction && !Auction<Cost>(call_, lists).run(gap)) {
+    if (auction && !Auction<Cost, Shortlists<Cost>>(call_, lists).run(gap)) {
       start_plainly();
       lists.scan_all(call_, threads_);
     }

@@ -7,7 +7,7 @@ namespace motes::matching {
 namespace {
 
 /// Up to this many columns one warp searches alone: barriers would cost more than they share.
-constexpr int warp_columns = 128;
+constexpr int warp_columns = 64;
 
 /// Where one item's arrays lie. The order keeps each aligned.
 struct Layout {
@@ -37,7 +37,7 @@ struct Nearest {
   __device__ bool is_free() const { return tag >> 31 == 0; }
 };
 
-template <class Cost, class Dual>
+template <class Cost, class Dual, bool Staged>
 class BlockSolver {
  public:
   __device__ BlockSolver(const Matrix<Cost>& matrix, const Pricing<Dual>& pricing, std::byte* state)
@@ -67,7 +67,9 @@ class BlockSolver {
  private:
   static constexpr int32_t unclaimed = unbounded<int32_t>;
 
-  __device__ Dual price(int row, int column) const { return pricing_(matrix_(row, column)); }
+  __device__ Dual price(int row, int column) const { 
+    return pricing_(Staged ? matrix_.data[row * static_cast<int>(matrix_.row_stride) + column] : matrix_(row, column));
+  }
 
   __device__ void sync_searchers() const {
     if (searchers_ == warp_size) {
@@ -165,21 +167,32 @@ class BlockSolver {
   }
 
   /// Relaxes the open columns from `row`, and finds the nearest. A settled column's `via_` is negated.
+  template <int Together>
   __device__ Nearest relax(int row, Dual base, Dual level, int parity) {
     Nearest nearest{key_of(far<Dual>), ~0U};
-#pragma unroll 4
-    for (int column = thread_in_block(); column < matrix_.columns; column += searchers_) {
-      const bool open = via_[column] >= 0;
-      const unsigned tag = column | (row_of_[column] != unmatched ? 1U << 31 : 0);
-      Dual distance = distances_[column];
-      Dual offered = base + (price(row, column) - v_[column]);
-      offered = offered > level ? offered : level;
-      if (offered < distance) {  // never so for a settled column
-        distances_[column] = distance = offered;
-        via_[column] = row;
+    // A step is all latency, so each thread loads for several columns before it stores for any.
+    for (int first = thread_in_block(); first < matrix_.columns; first += Together * searchers_) {
+      Dual offers[Together];
+      Dual distances[Together];
+      unsigned tags[Together];
+#pragma unroll
+      for (int k = 0; k < Together; ++k) {
+        const int column = first + k * searchers_ < matrix_.columns ? first + k * searchers_ : first;
+        const Dual offer = base + (price(row, column) - v_[column]);
+        offers[k] = offer > level ? offer : level;
+        distances[k] = distances_[column];
+        tags[k] = via_[column] < 0 ? ~0U : column | (row_of_[column] != unmatched ? 1U << 31 : 0);
       }
-      const Key key = key_of(distance);
-      if (open && (key < nearest.key || (key == nearest.key && tag < nearest.tag))) nearest = {key, tag};
+#pragma unroll
+      for (int k = 0; k < Together; ++k) {
+        const bool nearer = offers[k] < distances[k];  // never so for a settled column
+        const Nearest own{tags[k] == ~0U ? key_of(far<Dual>) : key_of(nearer ? offers[k] : distances[k]), tags[k]};
+        if (nearer) {
+          distances_[own.column()] = offers[k];
+          via_[own.column()] = row;
+        }
+        if ((own.key < nearest.key) | ((own.key == nearest.key) & (own.tag < nearest.tag))) nearest = own;
+      }
     }
     nearest.merge_in_warp();
     if (searchers_ == warp_size) return nearest;
@@ -207,7 +220,7 @@ class BlockSolver {
         drop_distance = base + pricing_.limit > level ? base + pricing_.limit : level;
         drop_row = row;
       }
-      const Nearest nearest = relax(row, base, level, step % 2);
+      const Nearest nearest = matrix_.columns <= searchers_ ? relax<1>(row, base, level, step % 2) : relax<2>(row, base, level, step % 2);
       level = std::bit_cast<Dual>(nearest.key);
       if (drop_distance < level) {
         level = drop_distance;
@@ -340,7 +353,7 @@ __global__ void __launch_bounds__(1024)
 
   for (bool again = true; again && plan.outcome == Outcome::solved;) {
     const auto solve = [&]<class Dual>(const Pricing<Dual> pricing) {
-      BlockSolver<Cost, Dual> solver(matrix, pricing, state);
+      BlockSolver<Cost, Dual, Staged> solver(matrix, pricing, state);
       plan.outcome = solver.solve(stop);
       // The row duals are no longer needed, so the matched costs go in their place.
       again = plan.outcome == Outcome::solved &&
@@ -365,8 +378,8 @@ template <class Cost>
 void solve_batch_on_gpu(Call& call, const Batch<Cost>& batch, const Answer<TotalOf<Cost>>& answer) {
   const Layout layout{std::min(batch.rows, batch.columns), std::max(batch.rows, batch.columns)};
   // Wide enough to load the matrix quickly, and to have few columns to a thread.
-  const int64_t wanted = std::max(layout.matrix_entries() / 64, layout.columns > warp_columns ? layout.columns / 2 : 0);
-  const auto threads = static_cast<int>(std::clamp<uint64_t>(std::bit_floor<uint64_t>(wanted), warp_size, 1024));
+  const int64_t wanted = std::max(layout.rows * layout.columns / 128, layout.columns > warp_columns ? layout.columns : 0);
+  const auto threads = static_cast<int>(std::clamp<uint64_t>(std::bit_ceil<uint64_t>(wanted), warp_size, 1024));
   const int64_t room = limits(call.device()).shared_bytes_per_block - 2048;
   const int64_t staged_bytes = layout.state_bytes() + layout.matrix_entries() * int64_t{sizeof(Cost)};
   if (staged_bytes <= room) {

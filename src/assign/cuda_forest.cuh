@@ -9,7 +9,7 @@
 namespace motes::matching {
 
 struct PhaseCounters {
-  int queued[3];  // in rotation, so that one can be cleared while the others are in use
+  int queued[4];  // in rotation, so that one can be cleared while the others are in use
   int paths;
   int stop;
   Key longest_taken;
@@ -36,8 +36,8 @@ struct Forest {
   int32_t* claims;
   int32_t* roots;
 
-  __device__ Index* queue(int round) const { return queues + round % 2 * rows; }
-  __device__ int& queued(int round) const { return counters->queued[round % 3]; }
+  __device__ Index* queue(int round) const { return queues + (round & 1) * rows; }
+  __device__ int& queued(int round) const { return counters->queued[round & 3]; }
 
   __device__ Dual distance_of_row(int row) const {
     return column_of[row] == unmatched ? 0 : std::bit_cast<Dual>(distances[column_of[row]]);
@@ -51,10 +51,11 @@ struct Forest {
 
   /// Records an improvement. Only one thread may do so for a column between barriers.
   __device__ void reach(int column, int row, int round) const {
+    const Index owner = row_of[column];
+    const bool is_queued = stamps[column] == round + 1;
     via[column] = static_cast<Index>(row);
-    if (row_of[column] == unmatched || stamps[column] == round + 1) return;
     stamps[column] = static_cast<Index>(round + 1);
-    queue(round + 1)[atomicAdd(&queued(round + 1), 1)] = row_of[column];
+    if (owner != unmatched && !is_queued) queue(round + 1)[atomicAdd(&queued(round + 1), 1)] = owner;
   }
 };
 

@@ -116,8 +116,8 @@ class LargeSolver {
 
   void solve_lists(double spread) {
     // Idle phases move the duals by a fraction of the spread, which must stay on the integers' grid.
-    if (std::is_integral_v<Cost>) spread = std::ceil(spread / integer_grid / 2) * integer_grid * 2;
-    const auto budget = static_cast<int>(std::min<int64_t>(1024 + rows_, 20000));
+    if (std::is_integral_v<Cost>) spread = std::ceil(spread / integer_grid / 8) * integer_grid * 8;
+    const auto budget = static_cast<int>(std::min<int64_t>(512 + rows_ / 2, 20000));
     const int64_t bytes = forest_shared_bytes(rows_, forest_.columns);
     if (bytes <= unlock_shared_memory(solve_lists_in_block, call_.device())) {
       launch(call_, solve_lists_in_block, {1, forest_threads, std::size_t(bytes)}, forest_, lists_, spread, budget);
@@ -129,7 +129,7 @@ class LargeSolver {
 
   template <class Kernel>
   Shape cooperative_shape(Kernel kernel, int64_t wanted_blocks) const {
-    return {std::clamp<int64_t>(wanted_blocks, 1, resident_blocks(call_, kernel, forest_threads)), forest_threads, 0, true};
+    return {std::clamp<int64_t>(wanted_blocks, 1, resident_blocks(call_, kernel, forest_threads)), forest_threads, 0, 1, Start::together};
   }
 
   Outcome finish_on_matrix() {

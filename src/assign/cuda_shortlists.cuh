@@ -162,49 +162,64 @@ __global__ void __launch_bounds__(listing_threads)
 
 inline constexpr int forest_threads = 1024;
 
-/// Relaxes the listed edges of a round's rows, four to a thread. Barriers separate reading the
-/// distances, lowering them, and recording who won, since no atomic does all three.
-template <class Team, class Index>
-__device__ int grow_on_lists(const Team& team, const Forest<double, Index>& forest, const Shortlists& lists,
-                             double reach, int round, int count) {
-  constexpr int edges = 4;
-  constexpr int threads_per_row = list_length / edges;
-  const auto rows_per_pass = static_cast<int>(team.num_threads() / threads_per_row);
-  const auto rank = static_cast<int>(team.thread_rank());
-  for (int first = 0; first < count; first += rows_per_pass) {
-    int row = unmatched;
-    int columns[edges];
-    Key offers[edges];
-    unsigned better = 0;
-    if (first + rank / threads_per_row < count) {
-      row = forest.queue(round)[first + rank / threads_per_row];
-      const int64_t at = int64_t{row} * list_length + rank % threads_per_row * edges;
-      const int4 listed = __ldg(reinterpret_cast<const int4*>(lists.columns + at));
-      const double2 low = __ldg(reinterpret_cast<const double2*>(lists.prices + at));
-      const double2 high = __ldg(reinterpret_cast<const double2*>(lists.prices + at) + 1);
-      const double u = forest.u[row];
-      const double distance = forest.distance_of_row(row);
-      const double prices[edges] = {low.x, low.y, high.x, high.y};
-      std::memcpy(columns, &listed, sizeof listed);
+/// Relaxes the listed edges of some of a round's rows, `Edges` to a thread. Barriers separate reading
+/// the distances, lowering them, and recording who won, since no atomic does all three.
+template <int Edges, class Team, class Index>
+__device__ void relax_lists(const Team& team, const Forest<double, Index>& forest, const Shortlists& lists,
+                            double reach, int round, Range<int> queued) {
+  constexpr unsigned threads_per_row = list_length / Edges;
+  const auto rank = static_cast<unsigned>(team.thread_rank());
+  int row = unmatched;
+  int columns[Edges];
+  Key offers[Edges];
+  unsigned better = 0;
+  if (queued.begin + rank / threads_per_row < queued.end) {
+    row = forest.queue(round)[queued.begin + rank / threads_per_row];
+    // A thread's later edges are its dearer ones, so whole warps can skip them below.
+    const int64_t first = int64_t{row} * list_length + rank % threads_per_row;
+    double prices[Edges];
 #pragma unroll
-      for (int k = 0; k < edges; ++k) {
-        offers[k] = key_of(forest.extend(distance, prices[k], u, forest.v[columns[k]]));
-        if (offers[k] <= key_of(reach) && offers[k] < forest.distances[columns[k]]) better |= 1U << k;
-      }
+    for (int k = 0; k < Edges; ++k) {
+      columns[k] = __ldg(lists.columns + first + k * threads_per_row);
+      prices[k] = __ldg(lists.prices + first + k * threads_per_row);
     }
-    team.sync();
+    const double u = forest.u[row];
+    const double distance = forest.distance_of_row(row);
 #pragma unroll
-    for (int k = 0; k < edges; ++k) {
-      if ((better >> k & 1) != 0 && atomicMin(&forest.distances[columns[k]], offers[k]) <= offers[k]) better ^= 1U << k;
-    }
-    team.sync();
-#pragma unroll
-    for (int k = 0; k < edges; ++k) {
-      if ((better >> k & 1) != 0 && forest.distances[columns[k]] == offers[k]) forest.reach(columns[k], row, round);
+    for (int k = 0; k < Edges; ++k) {
+      offers[k] = key_of(forest.extend(distance, prices[k], u, forest.v[columns[k]]));
+      if (offers[k] <= key_of(reach) && offers[k] < forest.distances[columns[k]]) better |= 1U << k;
     }
   }
   team.sync();
-  return static_cast<int>(ceil_div(count, rows_per_pass));
+#pragma unroll
+  for (int k = 0; k < Edges; ++k) {
+    if ((better >> k & 1) != 0 && atomicMin(&forest.distances[columns[k]], offers[k]) <= offers[k]) better ^= 1U << k;
+  }
+  team.sync();
+#pragma unroll
+  for (int k = 0; k < Edges; ++k) {
+    if ((better >> k & 1) != 0 && forest.distances[columns[k]] == offers[k]) forest.reach(columns[k], row, round);
+  }
+}
+
+/// Most rounds are small, and then a thread for each edge is quickest. Returns the passes made.
+template <class Team, class Index>
+__device__ int grow_on_lists(const Team& team, const Forest<double, Index>& forest, const Shortlists& lists,
+                             double reach, int round, int count) {
+  const auto rows_at_one_edge = static_cast<int>(team.num_threads() / list_length);
+  int passes = 0;
+  for (int first = 0; first < count; first += 4 * rows_at_one_edge, ++passes) {
+    if (count - first <= rows_at_one_edge) {
+      relax_lists<1>(team, forest, lists, reach, round, {first, count});
+    } else if (count - first <= 2 * rows_at_one_edge) {
+      relax_lists<2>(team, forest, lists, reach, round, {first, count});
+    } else {
+      relax_lists<4>(team, forest, lists, reach, round, {first, count});
+    }
+  }
+  team.sync();
+  return passes;
 }
 
 /// Runs phases until every row is matched, the lists give out, or `budget` passes are spent.
@@ -213,7 +228,7 @@ __device__ void solve_on_lists(const Team& team, const Forest<double, Index>& fo
                                double spread, int budget) {
   // Short searches are cheap and find most paths. Far beyond the spread, lists cannot be trusted.
   const double longest_reach = 2 * spread;
-  double reach = spread / 2;
+  double reach = spread / 8;
   while (budget > 0) {
     const auto phase = run_phase(team, forest, reach, reach, nullptr, [&](int round, int count) {
       budget -= grow_on_lists(team, forest, lists, reach, round, count);

@@ -109,7 +109,7 @@ __global__ void solve_components(Components components, Graph<Cost> graph, Prici
   space.heap_capacity = components.sizes[root];
   sort_rows(rows, space.heap_capacity);
   for (int32_t i = 0; i < space.heap_capacity; ++i) {
-    if (add_row(graph, pricing, space, rows[i])) continue;
+    if (add_row(graph, pricing, space, rows[i]) > 0) continue;
     components.report[1] = 1;
     return;
   }
@@ -142,7 +142,7 @@ std::optional<Outcome> solve_components_on_gpu(Call& call, const Graph<Cost>& gr
   launch(call, join_rows, thread_per_item(rows), components, graph.offsets, graph.targets);
   launch(call, count_members, thread_per_item(rows), components);
   // The cap also keeps the kernel short enough not to need stopping.
-  if (fetch(call, components.report) > std::clamp<int64_t>(rows / cpu_advantage, 16, 1024)) return std::nullopt;
+  if (fetch(call, components.report) > std::clamp<int64_t>(rows / cpu_advantage, 16, largest_small_component)) return std::nullopt;
 
   exclusive_sum(call, components.sizes, components.starts, rows + 1);
   launch(call, list_members, thread_per_item(rows), components);

@@ -81,6 +81,8 @@ class PathSearch {
 
   MOTES_SHARED bool can_advance() const { return next_distance() < end_.distance; }
 
+  MOTES_SHARED int32_t settled_count() const { return space_.heap_capacity - first_settled_; }
+
   /// Settles the nearest open column, and returns its row.
   MOTES_SHARED Visit advance() {
     const HeapEntry<Dual> nearest = space_.heap[0];

@@ -206,6 +206,20 @@ struct Matching {
   int32_t* column_of;
   int32_t* row_of;
   Dual* v;
+
+  /// Gives a column to a free row, and returns the row that loses it.
+  MOTES_SHARED int32_t seize(int32_t row, int32_t column) const {
+    const int32_t loser = row_of[column];
+    if (loser != unmatched) column_of[loser] = unmatched;
+    row_of[column] = row;
+    column_of[row] = column;
+    return loser;
+  }
+
+  MOTES_SHARED void release(int32_t row) const {
+    row_of[column_of[row]] = unmatched;
+    column_of[row] = unmatched;
+  }
 };
 
 /// Every column will be matched, so columns may start from any duals.

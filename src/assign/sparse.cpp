@@ -103,16 +103,6 @@ SearchSpace<Dual> cleared_space(Call& call, int32_t rows, int32_t columns, Holdi
   return space;
 }
 
-template <class Cost, class Dual>
-Outcome solve_on_cpu(Call& call, const Graph<Cost>& graph, const Pricing<Dual>& pricing,
-                     const SearchSpace<Dual>& space) {
-  for (int32_t row = 0; row < graph.rows; ++row) {
-    if (row % 16 == 0) call.checkpoint(static_cast<double>(row) / graph.rows);
-    if (!add_row(graph, pricing, space, row)) return Outcome::infeasible;
-  }
-  return Outcome::solved;
-}
-
 /// For a graph on the GPU with a component too large for it.
 template <class Cost, class Dual>
 Outcome solve_through_host(Call& call, Graph<Cost> graph, int64_t entries, const Pricing<Dual>& pricing,
@@ -124,7 +114,7 @@ Outcome solve_through_host(Call& call, Graph<Cost> graph, int64_t entries, const
   Call host(context, Device::cpu());
   Holdings holdings;
   const auto space = cleared_space<Dual>(host, graph.rows, graph.columns, holdings);
-  const Outcome outcome = solve_on_cpu(host, graph, pricing, space);
+  const Outcome outcome = solve_graph_on_cpu(host, graph, pricing, space);
   const auto upload = [&]<class T>(T* to, const T* from, int64_t count) {
     copy_bytes(to, call.device(), from, Device::cpu(), count * sizeof(T), call.stream());
   };
@@ -163,7 +153,7 @@ Assignment<TotalOf<Cost>> assign(const SparseCosts<Cost>& cost, const AssignOpti
             return outcome ? *outcome : solve_through_host(call, graph, entries.count, pricing, matching);
           }
         }
-        return solve_on_cpu(call, graph, pricing, space);
+        return solve_graph_on_cpu(call, graph, pricing, space);
       });
   return std::move(results).finish(options.check, [&](int64_t, Outcome outcome) {
     explain(on_host(call, entries), outcome, goal.maximize);

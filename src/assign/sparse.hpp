@@ -33,16 +33,19 @@ struct Graph {
   }
 };
 
-/// Returns false if `root` can be neither matched nor dropped.
+/// No component that the GPU solves itself has more rows.
+inline constexpr int32_t largest_small_component = 1024;
+
+/// Returns the number of rows that the search visited, or 0 if `root` can be neither matched nor dropped.
 template <class Cost, class Dual>
-MOTES_SHARED bool add_row(const Graph<Cost>& graph, const Pricing<Dual>& pricing,
+MOTES_SHARED int32_t add_row(const Graph<Cost>& graph, const Pricing<Dual>& pricing,
                           const SearchSpace<Dual>& space, int32_t root) {
   PathSearch<Dual> search(space, root, pricing.limit);
   for (typename PathSearch<Dual>::Visit visit{root, 0};; visit = search.advance()) {
     for (int64_t entry = graph.offsets[visit.row]; entry < graph.offsets[visit.row + 1]; ++entry) {
       search.offer(visit, graph.targets[entry], pricing(graph.costs[entry]));
     }
-    if (!search.can_advance()) return search.finish();
+    if (!search.can_advance()) return search.finish() ? search.settled_count() + 1 : 0;
   }
 }
 
@@ -126,6 +129,10 @@ struct GatherEntries {
     }
   }
 };
+
+template <class Cost, class Dual>
+Outcome solve_graph_on_cpu(Call& call, const Graph<Cost>& graph, const Pricing<Dual>& pricing,
+                           const SearchSpace<Dual>& space);
 
 template <class Cost>
 EntrySurvey<Cost> survey_on_gpu(Call& call, const Entries<Cost>& entries);

@@ -9,9 +9,19 @@
 
 #include "motes/detail/shared.hpp"
 
+/// For lambdas that are called twice so that each copy is compiled with different constants.
+#define MOTES_INLINE __attribute__((always_inline))
+
+#ifdef __CUDACC__
+#define MOTES_SHARED_RARE __host__ __device__ __noinline__
+#else
+#define MOTES_SHARED_RARE inline
+#endif
+
 namespace motes {
 
 using detail::Sets;
+using std::int16_t;
 using std::int32_t;
 using std::int64_t;
 using std::uint32_t;

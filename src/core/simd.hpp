@@ -210,6 +210,16 @@ MOTES_SHARED Mask less_equal(V a, V b) {
   return sign_bits(a <= b);
 }
 
+MOTES_SHARED bool any_greater(Vec<int16_t> a, Vec<int16_t> b) {
+#if MOTES_LEAF_BYTES == 64
+  return _mm512_cmpgt_epi16_mask(bits_as<long long>(a), bits_as<long long>(b)) != 0;
+#elif defined(MOTES_X86)
+  return MOTES_X86(movemask_epi8)(bits_as<long long>(a > b)) != 0;
+#else
+  return sign_bits(bits_as<uint64_t>(a > b) != 0) != 0;
+#endif
+}
+
 /// For each mask of `Lanes` lanes, the AVX2 permutation that moves them to the front.
 template <int Lanes>
 alignas(32) constexpr auto compress_orders = [] {

@@ -40,10 +40,30 @@ int list_votes(HitColumns hits, const Transform& shared_transform, int tile, int
                                                simd::load(transform.sines + first + column));
       const simd::Mask votes = simd::less(rho_min, rho) & simd::less_equal(rho, rho_max);
       const auto bin = simd::bits_as<uint32_t>(
-          __builtin_convertvector(transform.fractional_bin(rho), Vec<int32_t>));
+          __builtin_convertvector(transform.fractional_bin<simd::isa != Isa::baseline>(rho, simd::rough_fma<Vec<float>>), Vec<int32_t>));
       const auto cell = bin * tile_columns + (simd::lane_numbers<uint32_t>() + column);
       simd::store_compressed(cells + count, simd::bits_as<int32_t>(cell), votes);
       count += simd::count(votes);
+    }
+  }
+  return count;
+}
+
+int list_maxima(const int16_t* counters, int rows, int threshold, int32_t* cells) {
+  constexpr int width = simd::lanes<int16_t>;
+  const Vec<int16_t> too_few = simd::broadcast(static_cast<int16_t>(threshold - 1));
+  int count = 0;
+  for (int cell = tile_columns; cell < (rows - 1) * tile_columns; cell += width) {
+    const auto at = [&](int offset) { return simd::load(counters + cell + offset); };
+    if (!simd::any_greater(at(0), too_few)) continue;
+    const auto found = simd::bits_as<uint32_t>(
+        (at(0) > too_few) & is_local_maximum(at(0), at(-tile_columns), at(tile_columns), at(-1), at(1)));
+    // Each 32-bit lane holds an even column and an odd one.
+    const Vec<int32_t> even = cell + 2 * simd::lane_numbers<int32_t>();
+    for (const int odd : {0, 1}) {
+      const simd::Mask mask = simd::sign_bits(odd != 0 ? found : found << 16);
+      simd::store_compressed(cells + count, even + odd, mask);
+      count += simd::count(mask);
     }
   }
   return count;
@@ -53,7 +73,7 @@ int list_votes(HitColumns hits, const Transform& shared_transform, int tile, int
 
 template <Isa>
 Leaves Leaves::build() {
-  return {.cull = hough::cull, .list_votes = hough::list_votes};
+  return {.cull = hough::cull, .list_votes = hough::list_votes, .list_maxima = hough::list_maxima};
 }
 
 template Leaves Leaves::build<simd::isa>();

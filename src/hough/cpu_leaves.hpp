@@ -17,6 +17,8 @@ struct Leaves {
   void (*cull)(HitColumns hits, const TileBounds& bounds, HitColumns& kept);
   /// Lists each vote in `tile` as rho_bin · tile_columns + column, and returns how many there are.
   int (*list_votes)(HitColumns hits, const Transform& transform, int tile, int32_t* cells);
+  /// Lists the cells of a tile, outside its first and last rows, that are maxima with enough votes.
+  int (*list_maxima)(const int16_t* counters, int rows, int threshold, int32_t* cells);
 
   template <Isa>
   static Leaves build();

@@ -3,6 +3,7 @@
 
 #include "core/check.hpp"
 #include "core/counting_sort.hpp"
+#include "core/memory.hpp"
 #include "hough/backends.hpp"
 #include "hough/cpu_leaves.hpp"
 
@@ -43,76 +44,86 @@ Slices group_by_slice(Call& call, const Problem<T>& problem) {
   return slices;
 }
 
-/// One thread's tile of counters. They are not cleared between tiles: each tile counts up from a
-/// floor that is above everything written before.
+/// One thread's counters for a tile. Busy tiles are scanned for peaks and then cleared. For quiet
+/// ones that would cost more than the votes, so they note the cells that reach the threshold, and
+/// count up from a floor above everything written before.
 class TileCounter {
  public:
   TileCounter(const Transform& transform, Leaves leaves)
-      : transform_(transform),
-        leaves_(leaves),
-        counters_(std::size_t{tile_columns} * transform.rho_bins),
-        candidates_(counters_.size() + 1) {}
+      : transform_(transform), leaves_(leaves), cell_count_(tile_columns * transform.rho_bins) {}
 
   void find_peaks(HitColumns hits, int tile, std::vector<Peak>& peaks) {
-    if (floor_ > unbounded<uint32_t> - hits.count) {
-      std::ranges::fill(counters_, 0);
-      floor_ = 0;
+    const int64_t room = int64_t{hits.count} + most_lanes;
+    HitColumns voters{voters_.at_least(2 * room), voters_.at_least(0) + room, 0};
+    leaves_.cull(hits, transform_.bounds(tile, {0, transform_.rho_bins}), voters);
+    if (voters.count < transform_.threshold) return;
+    const auto report = [&](std::span<const int32_t> maxima, auto votes_of) {
+      for (const int32_t cell : maxima) {
+        if (!transform_.owns(tile, cell % tile_columns)) continue;
+        peaks.push_back({transform_.cell_of(tile, cell / tile_columns, cell % tile_columns), votes_of(cell)});
+      }
+    };
+
+    if (voters.count > transform_.rho_bins / 8 && voters.count <= unbounded<int16_t>) {
+      report(count_busy(voters, tile), [&](int32_t cell) { return int32_t{narrow_[cell]}; });
+      std::ranges::fill(narrow_, 0);
+    } else {
+      report(count_quiet(voters, tile), [&](int32_t cell) { return static_cast<int32_t>(wide_[cell] - floor_); });
+      floor_ += voters.count;
     }
-    const TileBounds bounds = transform_.bounds(tile, {0, transform_.rho_bins});
-    candidate_count_ = 0;
-    for (int first = 0; first < hits.count; first += batch) {
-      HitColumns kept{kept_x_.data(), kept_y_.data(), 0};
-      leaves_.cull({hits.x + first, hits.y + first, std::min(batch, hits.count - first)}, bounds,
-                   kept);
-      count_votes(leaves_.list_votes(kept, transform_, tile, votes_.data()));
-    }
-    test_candidates(tile, peaks);
-    floor_ += hits.count;
   }
 
  private:
-  static constexpr int batch = 256;  // hits whose votes stay in the L1 cache
+  static constexpr int batch = 64;  // hits whose votes stay in the L1 cache
 
-  /// Cells become candidates as they reach the threshold.
-  void count_votes(int vote_count) {
-    uint32_t* const counters = counters_.data();
-    int32_t* candidate = candidates_.data() + candidate_count_;
-    const uint32_t floor = floor_;
-    const uint32_t enough = floor + transform_.threshold;
+  template <class Count>
+  void for_each_vote(HitColumns voters, int tile, Count count) {
+    for (int first = 0; first < voters.count; first += batch) {
+      const HitColumns some{voters.x + first, voters.y + first, std::min(batch, voters.count - first)};
+      const std::span votes(votes_.data(), leaves_.list_votes(some, transform_, tile, votes_.data()));
 #pragma GCC unroll 4
-    for (const int32_t cell : std::span(votes_).first(vote_count)) {
-      const uint32_t votes = std::max(counters[cell], floor) + 1;
-      counters[cell] = votes;
-      *candidate = cell;
-      candidate += votes == enough ? 1 : 0;
+      for (const int32_t cell : votes) count(cell);
     }
-    candidate_count_ = static_cast<int>(candidate - candidates_.data());
   }
 
-  void test_candidates(int tile, std::vector<Peak>& peaks) {
-    const int inner_cells = (transform_.rho_bins - 1) * tile_columns;
-    int maxima = 0;
-    for (const int32_t cell : std::span(candidates_).first(candidate_count_)) {
-      if (cell < tile_columns || cell >= inner_cells) continue;
-      const uint32_t* const at = &counters_[cell];
-      candidates_[maxima] = cell;
-      maxima += is_local_maximum(*at, at[-tile_columns], at[tile_columns], at[-1], at[1]) ? 1 : 0;
+  std::span<const int32_t> count_busy(HitColumns voters, int tile) {
+    if (narrow_.empty()) std::ranges::fill(narrow_ = default_allocator().array<int16_t, 1>({cell_count_}, {}), 0);
+    for_each_vote(voters, tile, [counters = narrow_.data()](int32_t cell) { ++counters[cell]; });
+    int32_t* const cells = cells_.at_least(cell_count_ + most_lanes);
+    return {cells, cells + leaves_.list_maxima(narrow_.data(), transform_.rho_bins, transform_.threshold, cells)};
+  }
+
+  std::span<const int32_t> count_quiet(HitColumns voters, int tile) {
+    if (wide_.empty() || floor_ > unbounded<uint32_t> - voters.count) {
+      wide_.assign(cell_count_, 0);
+      floor_ = 0;
     }
-    for (const int32_t cell : std::span(candidates_).first(maxima)) {
-      if (!transform_.owns(tile, cell % tile_columns)) continue;
-      peaks.push_back({transform_.cell_of(tile, cell / tile_columns, cell % tile_columns),
-                       static_cast<int32_t>(counters_[cell] - floor_)});
+    int32_t* const cells = cells_.at_least(cell_count_ + most_lanes);
+    int32_t* end = cells;
+    for_each_vote(voters, tile, [&end, counters = wide_.data(), floor = floor_, enough = floor_ + transform_.threshold](int32_t cell) {
+      const uint32_t votes = std::max(counters[cell], floor) + 1;
+      counters[cell] = votes;
+      *end = cell;
+      end += votes == enough ? 1 : 0;
+    });
+    int32_t* kept = cells;
+    for (const int32_t cell : std::span(cells, end)) {
+      if (cell < tile_columns || cell >= cell_count_ - tile_columns) continue;
+      const uint32_t* const at = &wide_[cell];
+      *kept = cell;
+      kept += is_local_maximum(*at, at[-tile_columns], at[tile_columns], at[-1], at[1]);
     }
+    return {cells, kept};
   }
 
   const Transform& transform_;
   Leaves leaves_;
-  std::vector<uint32_t> counters_;
+  int32_t cell_count_;
+  Array<int16_t, 1> narrow_;
+  std::vector<uint32_t> wide_;
   uint32_t floor_ = 0;
-  std::vector<int32_t> candidates_;
-  int candidate_count_ = 0;
-  std::array<float, batch + most_lanes> kept_x_{};
-  std::array<float, batch + most_lanes> kept_y_{};
+  Growing<float> voters_;
+  Growing<int32_t> cells_;
   std::array<int32_t, batch * tile_columns + most_lanes> votes_{};
 };
 

@@ -80,6 +80,8 @@ static __global__ void __launch_bounds__(order_threads, 2)
     order_peaks(const __grid_constant__ Transform transform, Slices slices, PeakLists lists,
                 int slice_count, Output out, Sender<Status> sender) {
   __shared__ CellBitmap bitmap;
+  bitmap.clear();
+  await_previous_kernel();
   const int slice = block_index() % slice_count;
   const uint32_t first_cell = blockIdx.x / slice_count * window_cells;
   const int count = slices.peak_counts[slice];
@@ -99,7 +101,6 @@ static __global__ void __launch_bounds__(order_threads, 2)
   }
   if (count == 0 || status.out_of_room != 0 || first + count > out.capacity) return;
 
-  bitmap.clear();
   __syncthreads();
   int earlier = 0;
   bool any_here = false;

@@ -56,7 +56,7 @@ class PeakFinder {
     const std::size_t histogram_bytes = transform_.slices() * sizeof(int32_t);
     launch(call_, count_slices<T>, {blocks, chunk_threads, histogram_bytes}, problem_, chunks_,
            slices_.status);
-    launch(call_, scatter_hits<T>, {blocks, chunk_threads, 2 * histogram_bytes}, problem_, chunks_,
+    launch(call_, scatter_hits<T>, {.blocks = blocks, .threads = chunk_threads, .shared_bytes = 2 * histogram_bytes, .start = Start::early}, problem_, chunks_,
            slices_);
   }
 
@@ -64,15 +64,17 @@ class PeakFinder {
     // In quiet slices 8-bit counters do, and twice as many blocks run at once.
     const bool busy = hits_per_slice_ > 512;
     const int most_bytes = unlock_shared_memory(vote_in_tiles, call_.device());
-    const int bytes = busy && most_bytes >= 65536 ? 65536 : 32768;
     const int threads = busy ? most_voting_threads : most_voting_threads / 2;
+    const int list_bytes = 2 * threads * static_cast<int>(sizeof(Hit<float>));
+    const int bytes = busy && most_bytes >= 65536 + list_bytes ? 65536 : 32768;
     const bool slow = (hit_count_ + problem_.slices()) * transform_.phi_bins > int64_t{1} << 30;
     const int* const stop = slow ? call_.stop_flag() : nullptr;
-    const int slices_per_launch = unbounded<int32_t> / transform_.tiles();
-    for (int64_t first = 0; first < problem_.slices(); first += slices_per_launch) {
-      const int64_t slices = std::min<int64_t>(slices_per_launch, problem_.slices() - first);
-      launch(call_, vote_in_tiles, {slices * transform_.tiles(), threads, std::size_t(bytes)},
-             transform_, slices_, lists_, static_cast<int>(first), bytes / 4, stop);
+    constexpr int slices_per_launch = 65535;
+    for (int first = 0; first < problem_.slices(); first += slices_per_launch) {
+      launch(call_, vote_in_tiles,
+             {.blocks = transform_.tiles(), .threads = threads, .shared_bytes = std::size_t(bytes + list_bytes),
+              .layers = std::min(slices_per_launch, problem_.slices() - first), .start = Start::early},
+             transform_, slices_, lists_, first, bytes / 4, stop);
     }
   }
 
@@ -94,7 +96,7 @@ class PeakFinder {
     PeakStore store(call_, capacity);
     const int64_t cells = int64_t{transform_.rho_bins} * transform_.phi_bins;
     const int64_t windows = capacity == 0 ? 1 : ceil_div(cells, window_cells);
-    launch(call_, order_peaks, {windows * problem_.slices(), order_threads}, transform_, slices_,
+    launch(call_, order_peaks, {.blocks = windows * problem_.slices(), .threads = order_threads, .start = Start::early}, transform_, slices_,
            lists_, problem_.slices(),
            Output{store.columns(), capacity, set_offsets_.data(), first_peak_.data()},
            mailbox_.sender());

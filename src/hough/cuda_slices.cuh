@@ -51,6 +51,7 @@ template <class T>
 __global__ void __launch_bounds__(chunk_threads)
     count_slices(Problem<T> problem, Chunks chunks, Status* status) {
   extern __shared__ int32_t histogram[];
+  await_previous_kernel();
   const int slices = problem.transform.slices();
   for (int s = thread_in_block(); s < slices; s += chunk_threads) histogram[s] = 0;
   if (thread_in_grid() == 0) *status = {};
@@ -107,6 +108,7 @@ template <class T>
 __global__ void __launch_bounds__(chunk_threads)
     scatter_hits(Problem<T> problem, Chunks chunks, Slices out) {
   extern __shared__ int32_t cursors[];
+  await_previous_kernel();
   find_cursors(problem, chunks, out, cursors, cursors + problem.transform.slices());
   if (thread_in_grid() == 0) {
     out.starts[problem.slices()] = static_cast<int32_t>(problem.hits.extent(0));

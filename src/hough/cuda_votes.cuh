@@ -21,30 +21,28 @@ struct PeakLists {
 };
 
 /// A band of ρ rows of a tile. Counters are as narrow as the number of voters allows, so that one
-/// band usually covers the tile.
+/// band usually covers the tile. `Packing` is the log2 of the counters in a word.
+template <int Packing>
 class Band {
  public:
   static constexpr int most_rows = warp_size * warp_size;  // one bit each in `hot`
 
-  __device__ Band(uint32_t* words, int word_count, uint32_t* hot, int voters)
-      : words_(words), hot_(hot), packing_(voters < 1 << 8 ? 2 : (voters < 1 << 16 ? 1 : 0)) {
-    height_ = min(word_count / tile_columns << packing_, most_rows);
-  }
+  __device__ Band(uint32_t* words, int word_count, uint32_t* hot)
+      : words_(words), hot_(hot), height_(min(word_count / tile_columns << Packing, most_rows)) {}
 
   __device__ int height() const { return height_; }
 
   __device__ void clear(int rows) {
-    const int quads = (((rows - 1) >> packing_) + 1) * tile_columns / 4;
-    for (int i = thread_in_block(); i < quads; i += block_size()) {
-      reinterpret_cast<uint4*>(words_)[i] = {};
-    }
+    const int quads = (((rows - 1) >> Packing) + 1) * tile_columns / 4;
+#pragma unroll 8
+    for (int i = thread_in_block(); i < quads; i += block_size()) reinterpret_cast<uint4*>(words_)[i] = {};
     if (threadIdx.x < warp_size) hot_[threadIdx.x] = 0;
   }
 
   /// Votes in this lane's column. A row turns hot when a cell of it reaches the threshold.
-  __device__ void vote(int row, int threshold) {
+  __device__ void vote(unsigned row, unsigned threshold) {
     const uint32_t before = atomicAdd(&word(row, lane_index()), 1U << shift(row));
-    if (field(before, row) + 1 == threshold) atomicOr(&hot_[row % warp_size], 1U << row / warp_size);
+    if (field(before, row) == threshold - 1) atomicOr(&hot_[row % warp_size], 1U << row / warp_size);
   }
 
   __device__ uint32_t votes(int row, int column) const { return field(word(row, column), row); }
@@ -60,17 +58,12 @@ class Band {
   }
 
  private:
-  __device__ uint32_t& word(int row, int column) const {
-    return words_[(row >> packing_) * tile_columns + column];
-  }
-  __device__ int shift(int row) const { return (row << (5 - packing_)) & 31; }
-  __device__ uint32_t field(uint32_t word, int row) const {
-    return word >> shift(row) & ~0U >> (32 - (32 >> packing_));
-  }
+  __device__ uint32_t& word(unsigned row, int column) const { return words_[(row >> Packing) * tile_columns + column]; }
+  __device__ static unsigned shift(unsigned row) { return (row << (5 - Packing)) & 31; }
+  __device__ static uint32_t field(uint32_t word, unsigned row) { return word >> shift(row) & ~0U >> (32 - (32 >> Packing)); }
 
   uint32_t* words_;
   uint32_t* hot_;
-  int packing_;  // log2 of the counters in a word
   int height_;
 };
 
@@ -79,46 +72,43 @@ struct TileVoter {
   const Hit<float>* hits;
   int hit_count;
   int tile;
+  Hit<float>* listed;  // room for two hits for each thread
+  int* list_end;       // counts on from one list to the next
+  int next_hit = 0;
+  int list_begin = 0;
+  int listed_count = 0;
 
-  __device__ bool can_vote(const TileBounds& bounds, int index, Hit<float>& hit) const {
-    if (index >= hit_count) return false;
-    hit = hits[index];
-    const auto reach = bounds.reach(hit);
-    return reach.least <= hit.half_square() && hit.half_square() <= reach.most;
-  }
-
-  __device__ int count_voters() const {
-    const TileBounds bounds = transform.bounds(tile, {0, transform.rho_bins});
-    int voters = 0;
-    for (int first = 0; first < hit_count; first += block_size()) {
-      Hit<float> hit{};
-      voters += __syncthreads_count(can_vote(bounds, first + thread_in_block(), hit) ? 1 : 0);
-    }
-    return voters;
-  }
-
-  __device__ void vote(Band& band, Range<int> rows) const {
+  /// Lists the next hits that may vote in `rows`, until the list may fill or the hits end.
+  __device__ void list_voters(Range<int> rows) {
     const TileBounds bounds = transform.bounds(tile, rows);
-    const float cosine = transform.cosines[tile * tile_step + lane_index()];
-    const float sine = transform.sines[tile * tile_step + lane_index()];
-    // Neighbouring hits tend to vote together, so they go to different warps.
-    const int own = lane_index() * (block_size() / warp_size) + warp_in_block();
-    for (int first = 0; first < hit_count; first += block_size()) {
-      Hit<float> held{};
-      for (unsigned left = ballot(can_vote(bounds, first + own, held)); left != 0;
-           left &= left - 1) {
-        const Hit<float> hit{from_lane(held.x, lowest_bit(left)), from_lane(held.y, lowest_bit(left))};
-        const float rho = Transform::rho_of(hit, cosine, sine);
-        if (rho > transform.rho_min && rho <= transform.rho_max) {
-          const int row = static_cast<int>(transform.fractional_bin(rho));
-          if (rows.begin <= row && row < rows.end) band.vote(row - rows.begin, transform.threshold);
-        }
+    list_begin += listed_count;
+    for (listed_count = 0; next_hit < hit_count && listed_count <= block_size(); next_hit += block_size()) {
+      bool may_vote = false;
+      if (next_hit + thread_in_block() < hit_count) {
+        const Hit<float> hit = hits[next_hit + thread_in_block()];
+        const auto reach = bounds.reach(hit);
+        may_vote = reach.least <= hit.half_square() && hit.half_square() <= reach.most;
+        if (may_vote) listed[atomicAdd(list_end, 1) - list_begin] = hit;
       }
+      listed_count += __syncthreads_count(may_vote ? 1 : 0);
+    }
+  }
+
+  __device__ int most_voters() const { return listed_count + max(hit_count - next_hit, 0); }
+
+  template <class Band>
+  __device__ void vote(Band& band, Range<int> rows, float cosine, float sine) const {
+    const auto fused = [](float a, float b, float c) { return __fmaf_rn(a, b, c); };
+#pragma unroll 2
+    for (int i = warp_in_block(); i < listed_count; i += block_size() / warp_size) {
+      const float rho = Transform::rho_of(listed[i], cosine, sine);
+      const auto row = static_cast<unsigned>(static_cast<int>(transform.fractional_bin<true>(rho, fused)) - rows.begin);
+      if (rho > transform.rho_min && rho <= transform.rho_max && row < rows.size()) band.vote(row, transform.threshold);
     }
   }
 
   /// Calls `visit(peak, rank)` on each lane that has a peak, and returns how many the warp has.
-  template <class Visit>
+  template <class Band, class Visit>
   __device__ int for_each_peak(const Band& band, Range<int> rows, Visit visit) const {
     const int column = lane_index();
     const bool owned = transform.owns(tile, column);
@@ -128,7 +118,7 @@ struct TileVoter {
       const uint32_t votes = band.votes(row, column);
       const bool is_peak =
           owned && votes >= transform.threshold &&
-          is_local_maximum(votes, band.votes(row - 1, column), band.votes(row + 1, column),
+          0 != is_local_maximum(votes, band.votes(row - 1, column), band.votes(row + 1, column),
                            band.votes(row, column - 1), band.votes(row, column + 1));
       const unsigned peaks = ballot(is_peak);
       if (is_peak) {
@@ -142,7 +132,8 @@ struct TileVoter {
 };
 
 /// Claims room in the slice's list with one global atomic for the whole block, and fills it.
-__device__ inline void list_peaks(const TileVoter& voter, const Band& band, Range<int> rows,
+template <class Band>
+__device__ void list_peaks(const TileVoter& voter, const Band& band, Range<int> rows,
                                   int slice, const Slices& slices, const PeakLists& lists,
                                   int& claimed) {
   const int64_t start = lists.start(slices, slice);
@@ -163,34 +154,58 @@ __device__ inline void list_peaks(const TileVoter& voter, const Band& band, Rang
   voter.for_each_peak(band, rows, [&](Peak peak, int rank) { lists.peaks[start + first + rank] = peak; });
 }
 
-inline constexpr int most_voting_threads = 512;
-
-static __global__ void __launch_bounds__(most_voting_threads, 3)
-    vote_in_tiles(const __grid_constant__ Transform transform, Slices slices, PeakLists lists,
-                  int first_slice, int word_count, const int* stop) {
-  extern __shared__ uint4 counter_words[];
-  __shared__ uint32_t hot_rows[warp_size];
+/// The first voters have been listed.
+template <class Band>
+__device__ void search_bands(TileVoter& voter, Band band, int slice, const Slices& slices, const PeakLists& lists) {
   __shared__ int claimed;
-
-  const int slice = first_slice + block_index() / transform.tiles();
-  const int32_t start = slices.starts[slice];
-  const TileVoter voter{transform, slices.hits + start, slices.starts[slice + 1] - start,
-                        block_index() % transform.tiles()};
-  if (stop != nullptr && __syncthreads_or(load_fresh(stop)) != 0) return;
-  const int voters = voter.count_voters();
-  if (voters < transform.threshold) return;
-
-  Band band(reinterpret_cast<uint32_t*>(counter_words), word_count, hot_rows, voters);
+  const Transform& transform = voter.transform;
+  const float cosine = transform.cosines[voter.tile * tile_step + lane_index()];
+  const float sine = transform.sines[voter.tile * tile_step + lane_index()];
   // Bands overlap by the two rows that cannot be tested.
   for (int first = 0; first + 2 < transform.rho_bins; first += band.height() - 2) {
     const Range<int> rows{first, min(first + band.height(), transform.rho_bins)};
-    if (first > 0) __syncthreads();
+    if (first > 0) {
+      voter.next_hit = 0;
+      voter.list_voters(rows);
+    }
     band.clear(rows.size());
     if (threadIdx.x == 0) claimed = 0;
-    __syncthreads();
-    voter.vote(band, rows);
-    __syncthreads();
+    for (__syncthreads();; voter.list_voters(rows)) {
+      voter.vote(band, rows, cosine, sine);
+      __syncthreads();
+      if (voter.next_hit >= voter.hit_count) break;
+    }
     list_peaks(voter, band, rows, slice, slices, lists, claimed);
+  }
+}
+
+inline constexpr int most_voting_threads = 512;
+
+/// Shared memory holds `word_count` words of counters, and then the list of voters.
+static __global__ void __launch_bounds__(most_voting_threads, 3)
+    vote_in_tiles(const __grid_constant__ Transform transform, Slices slices, PeakLists lists,
+                  int first_slice, int word_count, const int* stop) {
+  extern __shared__ uint4 tile_memory[];
+  __shared__ uint32_t hot_rows[warp_size];
+  __shared__ int list_end;
+  if (threadIdx.x == 0) list_end = 0;
+  await_previous_kernel();
+
+  auto* const words = reinterpret_cast<uint32_t*>(tile_memory);
+  const int slice = first_slice + static_cast<int>(blockIdx.y);
+  const int32_t start = slices.starts[slice];
+  TileVoter voter{transform, slices.hits + start, slices.starts[slice + 1] - start, block_index(),
+                  reinterpret_cast<Hit<float>*>(words + word_count), &list_end};
+  if (__syncthreads_or(stop != nullptr ? load_fresh(stop) : 0) != 0) return;
+  voter.list_voters({0, transform.rho_bins});
+  const int voters = voter.most_voters();
+  if (voters < transform.threshold) return;
+  if (voters < 1 << 8) {
+    search_bands(voter, Band<2>(words, word_count, hot_rows), slice, slices, lists);
+  } else if (voters < 1 << 16) {
+    search_bands(voter, Band<1>(words, word_count, hot_rows), slice, slices, lists);
+  } else {
+    search_bands(voter, Band<0>(words, word_count, hot_rows), slice, slices, lists);
   }
 }
 

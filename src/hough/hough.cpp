@@ -41,6 +41,7 @@ hough::Transform checked_transform(const HoughOptions& options) {
           .rho_max = rho_max,
           .rho_step = rho_step,
           .phi_step = static_cast<float>(phi_step),
+          .per_rho_step = rho_step > 0x1p-60F && rho_step < 0x1p60F ? 1 / rho_step : 0,
           .bulge = static_cast<float>(1 - std::cos(half_tile) + rounding_allowance),
           .sector_edges = nullptr,
           .theta_edges = nullptr,

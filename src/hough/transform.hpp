@@ -73,10 +73,12 @@ struct Peak {
   int32_t votes;
 };
 
+/// `Count` is a number of votes, or a vector of them.
 template <class Count>
-MOTES_SHARED bool is_local_maximum(Count votes, Count lower_rho, Count upper_rho, Count lower_phi,
+MOTES_SHARED auto is_local_maximum(Count votes, Count lower_rho, Count upper_rho, Count lower_phi,
                                    Count upper_phi) {
-  return votes > std::max(lower_rho, lower_phi) && votes >= std::max(upper_rho, upper_phi);
+  return (votes > (lower_rho > lower_phi ? lower_rho : lower_phi)) &
+         (votes >= (upper_rho > upper_phi ? upper_rho : upper_phi));
 }
 
 /// Where results go.
@@ -88,6 +90,7 @@ struct PeakColumns {
 struct Transform {
   int sectors, theta_bins, rho_bins, phi_bins, threshold;
   float rho_min, rho_max, rho_step, phi_step;
+  float per_rho_step;  // 0 where the remainders that go with it could underflow
   float bulge;
 
   // Tables from the host, so that every device sees the same bits.
@@ -112,10 +115,17 @@ struct Transform {
     return hit.half_square() / hit.along(cosine, sine);
   }
 
-  /// For ρ in (rho_min, rho_max]; truncate it to get the bin.
-  template <class V>
-  MOTES_SHARED V fractional_bin(V rho) const {
-    const V bin = (rho - rho_min) / rho_step;
+  /// For ρ in (rho_min, rho_max]; truncate it to get the bin. Two fused steps turn a product with the
+  /// reciprocal into the correctly rounded quotient (Brisebarre, Muller and Raina, 2004).
+  template <bool HasFma, class V, class Fma>
+  MOTES_SHARED V fractional_bin(V rho, Fma fma) const {
+    const V height = rho - rho_min;
+    V bin = height * per_rho_step;
+    if (HasFma && per_rho_step != 0) {
+      bin = fma(fma(bin, -rho_step - V{}, height), per_rho_step - V{}, bin);
+    } else {
+      bin = height / rho_step;
+    }
     const V last = static_cast<float>(rho_bins - 1) - V{};
     return bin < last ? bin : last;
   }

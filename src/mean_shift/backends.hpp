@@ -23,6 +23,8 @@ struct Hill {
   Seeds seeds;
   const Scale* scales;
   int64_t largest_set;
+  /// No weight of a Gaussian window is too small or large for float32.
+  bool fits_float32;
 };
 
 /// Cluster centres, as seeds in order of set and rank.

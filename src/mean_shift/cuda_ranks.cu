@@ -28,37 +28,39 @@ class Bracket {
   __device__ Bracket(int32_t rank, int32_t count, double typical)
       : high_(std::bit_cast<uint64_t>(double{unbounded<double>})), rank_(rank), count_(count) {
     constexpr uint64_t octave = uint64_t{1} << 52;
-    base_ = max(std::bit_cast<uint64_t>(typical), 12 * octave) - 12 * octave;
-    shift_ = 48;  // 16 octaves in all
+    base_ = (max(std::bit_cast<uint64_t>(typical), 12 * octave) - 12 * octave) >> 32 << 32;
+    shift_ = first_shift;
   }
 
   __device__ bool is_found() const { return low_ == high_; }
   __device__ double found() const { return std::bit_cast<double>(low_); }
 
-  __device__ void begin_pass(Tally& tally) {
+  __device__ void begin_pass(Tally& tally, bool first) {
     for (int bin = lane_index(); bin < bins; bin += warp_size) tally.counts[bin] = 0;
-    listed_ = 0;
-    least_ = high_;
-    most_ = low_;
+    least_ = first ? low_ : high_;
+    most_ = first ? high_ : low_;
   }
 
-  __device__ void see(double squared, bool exists, Tally& tally) {
+  /// In the first pass every value counts, and nothing but its bin is needed.
+  template <bool First>
+  __device__ void see(double squared, Tally& tally, int& listed) {
     const auto bits = std::bit_cast<uint64_t>(squared);
-    const bool within = exists && low_ <= bits && bits <= high_;
-    const unsigned lanes = ballot(within);
-    if (lanes == 0) return;
-    if (within && count_ <= most_listed) {
-      tally.listed[listed_ + rank_in(lanes)] = bits;
-    } else if (within) {
-      atomicAdd(&tally.counts[min((max(bits, base_) - base_) >> shift_, uint64_t{bins - 1})], 1);
-      least_ = min(least_, bits);
-      most_ = max(most_, bits);
+    const auto upper = [](uint64_t value) { return static_cast<int32_t>(value >> 32); };
+    if (First) {
+      atomicAdd(&tally.counts[min(max(upper(bits) - upper(base_), 0) >> (first_shift - 32), bins - 1)], 1);
+    } else if (upper(bits) >= upper(low_) && upper(bits) <= upper(high_) && low_ <= bits && bits <= high_ && !is_found()) {
+      if (count_ <= most_listed) {
+        tally.listed[atomicAdd(&listed, 1)] = bits;
+      } else {
+        atomicAdd(&tally.counts[min((max(bits, base_) - base_) >> shift_, uint64_t{bins - 1})], 1);
+        least_ = min(least_, bits);
+        most_ = max(most_, bits);
+      }
     }
-    listed_ += __popc(lanes);
   }
 
-  __device__ void end_pass(const Tally& tally) {
-    if (count_ <= most_listed) {
+  __device__ void end_pass(const Tally& tally, bool first) {
+    if (!first && count_ <= most_listed) {
       pick_from_list(tally);
       return;
     }
@@ -73,6 +75,8 @@ class Bracket {
   }
 
  private:
+  static constexpr int first_shift = 48;  // 16 octaves in all
+
   __device__ int bin_of_rank(const Tally& tally) {
     int bin = 0;
     for (;; bin += warp_size) {
@@ -102,7 +106,6 @@ class Bracket {
   int shift_ = 0;
   int32_t rank_ = 0;  // among the values in the bracket
   int32_t count_ = 0;
-  int listed_ = 0;
 };
 
 template <int Width>
@@ -120,35 +123,38 @@ __device__ void rank_in_set(Rows points, const Support& support, Range<int64_t> 
     brackets[q] = {rank, static_cast<int32_t>(set.size()), warp_max(sample)};
   }
 
-  for (bool open = true; open && !should_stop(stop);) {
+  __shared__ int listed[block_warps][queries_per_warp];
+  const auto pass = [&]<bool First>() {
 #pragma unroll
-    for (int q = 0; q < queries_per_warp; ++q) brackets[q].begin_pass(tallies[q]);
+    for (int q = 0; q < queries_per_warp; ++q) brackets[q].begin_pass(tallies[q], First);
+    if (lane_index() < queries_per_warp) listed[warp_in_block()][lane_index()] = 0;
     __syncwarp();
 #pragma unroll 2
-    for (int64_t first = set.begin; first < set.end; first += warp_size) {
-      const int64_t point = min(first + lane_index(), set.end - 1);
-      double squared[queries_per_warp]{};
+    for (auto point = static_cast<int32_t>(set.begin) + lane_index(); point < set.end; point += warp_size) {
+      double squared[queries_per_warp];
       for (int axis = 0; axis < width; ++axis) {
         const double coordinate = __ldg(support.column(axis) + point);
 #pragma unroll
         for (int q = 0; q < queries_per_warp; ++q) {
-          squared[q] += square(coordinate - (Width > 0 ? held[q][axis] : query(q)[axis]));
+          const double term = square(coordinate - (Width > 0 ? held[q][axis] : query(q)[axis]));
+          squared[q] = axis == 0 ? term : squared[q] + term;
         }
       }
 #pragma unroll
-      for (int q = 0; q < queries_per_warp; ++q) {
-        brackets[q].see(squared[q], first + lane_index() < set.end && !brackets[q].is_found(), tallies[q]);
-      }
+      for (int q = 0; q < queries_per_warp; ++q) brackets[q].template see<First>(squared[q], tallies[q], listed[warp_in_block()][q]);
     }
     __syncwarp();
-    open = false;
+    bool open = false;
 #pragma unroll
     for (int q = 0; q < queries_per_warp; ++q) {
-      if (!brackets[q].is_found()) brackets[q].end_pass(tallies[q]);
+      if (!brackets[q].is_found()) brackets[q].end_pass(tallies[q], First);
       open |= !brackets[q].is_found();
     }
     __syncwarp();
-  }
+    return open;
+  };
+  if (should_stop(stop)) return;
+  for (bool open = pass.template operator()<true>(); open;) open = pass.template operator()<false>();
 #pragma unroll
   for (int q = 0; q < queries_per_warp; ++q) {
     if (q < queries.size() && lane_index() == 0) distances[queries.begin + q] = sqrt(brackets[q].found());

@@ -47,6 +47,55 @@ struct Window {
   }
 };
 
+/// Unweighted Gaussian sums in float32 about the ball's centre, added into doubles a queue at a time.
+/// Only a point near the window's edge is placed in float64, so windows hold the same points as ever.
+template <int Width>
+struct QuickGaussian {
+  struct alignas(Width == 2 ? 8 : 16) Offset {
+    float at[Width];
+  };
+
+  template <class Sums>
+  __device__ static void add(const Scale& scale, const double (&seed)[Width], const double (&centre)[Width],
+                             const Offset* offsets, const typename Sums::Point* points, int count, Sums& sums) {
+    float from[Width];
+#pragma unroll
+    for (int axis = 0; axis < Width; ++axis) from[axis] = static_cast<float>(seed[axis] - centre[axis]);
+    const auto limit = static_cast<float>(square(scale.window));
+    const auto exponent = static_cast<float>(scale.log2_weight_per_square);
+    float pulled[Width + 1]{};
+    float closest = limit;
+    int within = 0;
+#pragma unroll 8
+    for (int i = 0; i < count; ++i) {
+      const Offset point = offsets[i];
+      float steps[Width];
+      float squared = 0;
+#pragma unroll
+      for (int axis = 0; axis < Width; ++axis) {
+        steps[axis] = point.at[axis] - from[axis];
+        squared = __fmaf_rn(steps[axis], steps[axis], squared);
+      }
+      closest = fminf(closest, fabsf(squared - limit));
+      float weight = 0;
+      asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(weight) : "f"(squared * exponent));
+      weight = squared <= limit ? weight : 0;
+      within += squared <= limit ? 1 : 0;
+      pulled[Width] += weight;
+#pragma unroll
+      for (int axis = 0; axis < Width; ++axis) pulled[axis] = __fmaf_rn(weight, steps[axis], pulled[axis]);
+    }
+    if (closest <= 0x1p-18F * limit) {
+      for (int i = 0; i < count; ++i) sums.add(scale, seed, points[i]);
+      return;
+    }
+#pragma unroll
+    for (int axis = 0; axis < Width; ++axis) sums.sums[axis] += pulled[axis];
+    sums.totals.pull += pulled[Width];
+    sums.totals.mass += within;
+  }
+};
+
 /// The lanes of a warp are `copies` copies of its seeds. For exact sums they share the shell's points.
 template <int Width, Summing summing>
 class WarpClimber {
@@ -54,7 +103,12 @@ class WarpClimber {
   static constexpr bool exact = Sums::exact;
 
  public:
-  using Queue = typename Sums::Point[2 * warp_size];
+  static constexpr bool may_be_quick = summing == Summing::ordered_gaussian;
+
+  struct Queue {
+    typename Sums::Point points[2 * warp_size];
+    typename QuickGaussian<Width>::Offset offsets[may_be_quick ? 2 * warp_size : 1];
+  };
 
   __device__ WarpClimber(const Hill& hill, const Tiles& tiles, const Round& round, Queue& queue)
       : hill_(hill), tiles_(tiles), queue_(queue), group_(round.seeds_per_warp),
@@ -108,8 +162,14 @@ class WarpClimber {
     int queued = 0;
     const auto test_queue = [&] {
       __syncwarp();
+      if constexpr (may_be_quick) {
+        if (hill_.fits_float32) {
+          QuickGaussian<Width>::add(scale, at_, centre, queue_.offsets, queue_.points, queued, sums);
+          queued = 0;
+        }
+      }
 #pragma unroll 4
-      for (int i = exact ? copy_ : 0; i < queued; i += copies_) sums.add(scale, at_, queue_[i]);
+      for (int i = exact ? copy_ : 0; i < queued; i += copies_) sums.add(scale, at_, queue_.points[i]);
       __syncwarp();
       queued = 0;
     };
@@ -127,7 +187,14 @@ class WarpClimber {
       }
       const bool in_shell = !is_inside && squared <= shell.outer;
       const unsigned shell_lanes = ballot(in_shell);
-      if (in_shell) queue_[queued + rank_in(shell_lanes)] = point;
+      if (in_shell) {
+        const int slot = queued + rank_in(shell_lanes);
+        queue_.points[slot] = point;
+#pragma unroll
+        for (int axis = 0; axis < Width; ++axis) {
+          if (may_be_quick) queue_.offsets[slot].at[axis] = static_cast<float>(point.at[axis] - centre[axis]);
+        }
+      }
       queued += __popc(shell_lanes);
       if (queued > warp_size) test_queue();
     });
@@ -197,7 +264,7 @@ class TileClimber final : public Climber {
     // With few seeds the time is one warp's latency, so each warp takes fewer, for more steps.
     const int64_t warps_to_fill = (exact ? 16 : 4) * int64_t{limits(call.device()).multiprocessors};
     const auto seeds_per_warp = static_cast<int>(std::bit_floor<uint64_t>(
-        std::clamp<int64_t>(live.size() / warps_to_fill, 1, exact ? 8 : warp_size)));
+        std::clamp<int64_t>(live.size() / warps_to_fill, 1, exact ? std::clamp<int64_t>(live.size() / warps_to_fill / 8, 8, warp_size) : warp_size)));
     const int steps = seeds_per_warp <= (exact ? 4 : 16) ? 64 : std::clamp(first_step / 2, 4, 16);
 
     List ordered;

@@ -127,7 +127,7 @@ class MeanShift {
     for (int set = 0; set < support.sets.count; ++set) {
       largest_set = std::max(largest_set, problem_.offsets[set + 1] - problem_.offsets[set]);
     }
-    const auto climber = backend_.climber(call_, {support, seeds, scales_, largest_set});
+    const auto climber = backend_.climber(call_, {support, seeds, scales_, largest_set, !options_.weights && options_.cutoff <= 8 && options_.cutoff >= 0.01});
     const auto still_climbing = [&](View<const int32_t, 1> list) {
       return select_flagged(call_, list, flag_distinct(call_, rows_of(seeds), list, leaders.data(), seeds.stages).data());
     };

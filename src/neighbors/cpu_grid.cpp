@@ -6,11 +6,28 @@
 #include "core/counting_sort.hpp"
 #include "core/dispatch.hpp"
 #include "neighbors/plan.hpp"
+#include "core/prefetch.hpp"
 
 namespace motes::search {
 namespace {
 
 constexpr int64_t grain = 16384;
+
+/// Finds the sets of rows that mostly come from the same one as the last.
+class SetFinder {
+ public:
+  explicit SetFinder(Sets sets) : sets_(sets) {}
+
+  int of(int64_t row) {
+    if (!rows_.contains(row)) rows_ = sets_.rows_of(set_ = sets_.set_of(row));
+    return set_;
+  }
+
+ private:
+  Sets sets_;
+  int set_ = 0;
+  Range<int64_t> rows_;
+};
 
 template <class T>
 void survey_cloud(Call& call, const Problem<T>& problem, const Cloud<T>& cloud, const T* radii,
@@ -60,20 +77,20 @@ int32_t list_images(Call& call, const Problem<T>& problem, const Lattice* lattic
   const auto for_each_row = [&](auto visit) {
     call.parallel_ranges(rows, grain / 4, [&](Range<int64_t> range, int) {
       for (auto row = static_cast<int32_t>(range.begin); row < range.end; ++row) {
-        visit(row, images_of(problem.geometry, lattices, cloud, row, only_home));
+        with_images(problem.geometry, lattices, cloud, row, only_home,
+                    [&](const ImageRange& images, int stride) MOTES_INLINE { visit(row, images, stride); });
       }
     });
   };
 
   auto* const numbers = holdings.allocate<int32_t>(call, rows);
-  for_each_row([&](int32_t row, const ImageRange& images) { numbers[row] = images.count(); });
+  for_each_row([&](int32_t row, const ImageRange& images, int) MOTES_INLINE { numbers[row] = images.count(); });
   const int64_t total = std::accumulate(numbers, numbers + rows, int64_t{0});
   if (total > most_images) require_good(call, problem, Verdict::of(Fault::too_many_images));
   std::exclusive_scan(numbers, numbers + rows, numbers, 0);
 
-  const int stride = problem.geometry.image_stride();
-  auto* const records = holdings.allocate<int32_t>(call, total * stride + 1);
-  for_each_row([&](int32_t row, const ImageRange& images) {
+  auto* const records = holdings.allocate<int32_t>(call, total * problem.geometry.image_stride());
+  for_each_row([&](int32_t row, const ImageRange& images, int stride) MOTES_INLINE {
     images.write(row, stride, records + int64_t{numbers[row]} * stride);
     numbers[row] += images.home_number();
   });
@@ -113,13 +130,15 @@ Sites<T> sort_into_cells(Call& call, const GridSearch<T>& search, const Cloud<T>
                          int32_t images, int64_t entries, int32_t* table, Holdings& holdings) {
   const auto keys = call.scratch<int32_t>(images);
   call.parallel_ranges(images, grain, [&](Range<int64_t> range, int) {
-    const PairGeometry<T> geometry = search.geometry;
-    for (auto image = static_cast<int32_t>(range.begin); image < range.end; ++image) {
-      const int set = cloud.sets.set_of(geometry.row_of(cloud, image));
-      T at[3];
-      geometry.locate(cloud, image, set, at);
-      keys[image] = search.grids[set].key_of(at);
-    }
+    with_known_shape(search.geometry, [&](const PairGeometry<T>& geometry) MOTES_INLINE {
+      SetFinder sets(cloud.sets);
+      for (auto image = static_cast<int32_t>(range.begin); image < range.end; ++image) {
+        const int set = sets.of(geometry.row_of(cloud, image));
+        T at[3];
+        geometry.locate(cloud, image, set, at);
+        keys[image] = search.grids[set].key_of(at);
+      }
+    });
   });
 
   Sites<T> sites{};
@@ -141,19 +160,22 @@ template <class T>
 void locate_on_cpu(Call& call, const PairGeometry<T>& shared_geometry, const Cloud<T>& cloud,
                    const Sites<T>& sites) {
   call.parallel_ranges(*sites.count, grain, [&](Range<int64_t> range, int) {
-    const PairGeometry<T> geometry = shared_geometry;
-    constexpr int lookahead = 32;
-    for (int64_t site = range.begin; site < range.end; ++site) {
-      if (site + lookahead < range.end) {
-        const int64_t row = geometry.row_of(cloud, sites.images[site + lookahead]);
-        __builtin_prefetch(cloud.coordinates + row * geometry.dimensions);
-        __builtin_prefetch(cloud.coordinates + row * geometry.dimensions + 2);
+    with_known_shape(shared_geometry, [&](const PairGeometry<T>& geometry) MOTES_INLINE {
+      constexpr int lookahead = 32;
+      SetFinder sets(cloud.sets);
+      for (int64_t site = range.begin; site < range.end; ++site) {
+        if (site + 2 * lookahead < range.end) {
+          if (cloud.images != nullptr) prefetch(geometry.record(cloud, sites.images[site + 2 * lookahead]));
+          const int64_t row = geometry.row_of(cloud, sites.images[site + lookahead]);
+          prefetch(cloud.coordinates + row * geometry.dimensions);
+          prefetch(cloud.coordinates + row * geometry.dimensions + 2);
+        }
+        const int32_t image = sites.images[site];
+        T at[3];
+        geometry.locate(cloud, image, sets.of(geometry.row_of(cloud, image)), at);
+        for (int axis = 0; axis < 3; ++axis) sites.coordinates[axis][site] = at[axis];
       }
-      const int32_t image = sites.images[site];
-      T at[3];
-      geometry.locate(cloud, image, cloud.sets.set_of(geometry.row_of(cloud, image)), at);
-      for (int axis = 0; axis < 3; ++axis) sites.coordinates[axis][site] = at[axis];
-    }
+    });
   });
 }
 

@@ -98,7 +98,7 @@ MOTES_SHARED Tested test_all(Candidates candidates, Probe probe, IsLeftOut is_le
   const auto multiply_add = [](Vec<float> a, float b, Vec<float> c) {
     return simd::rough_fma(a, simd::broadcast(b), c);
   };
-  Vec<float> closest = simd::broadcast(far_norm);
+  Vec<uint32_t> closest = ~Vec<uint32_t>{};
   int count = 0;
   for (int64_t first = 0; first < candidates.count; first += word_bits) {
     Mask word = 0;
@@ -108,7 +108,7 @@ MOTES_SHARED Tested test_all(Candidates candidates, Probe probe, IsLeftOut is_le
           Candidate<Vec<float>>{simd::load(candidates.x + at), simd::load(candidates.y + at),
                                 simd::load(candidates.z + at), simd::load(candidates.norm + at)},
           multiply_add);
-      closest = simd::min(simd::abs(excess), closest);
+      closest = simd::min(simd::bits_as<uint32_t>(excess), closest);
       word |= simd::sign_bits(is_left_out(simd::load(candidates.images + at))
                                   ? Vec<int32_t>{}
                                   : simd::bits_as<int32_t>(excess))

@@ -23,7 +23,7 @@ struct Candidates {
 
 struct Tested {
   int hits;
-  float closest_call;  // the least magnitude of any excess
+  uint32_t closest_call;  // the least bits of any excess
 };
 
 /// Leaves that write a list may write `most_lanes` past its end.

@@ -75,7 +75,6 @@ class CpuSearcher final : public GridSearcher<T> {
 
   void fill(Call& call, const PairSink<T>& sink) override {
     for_each_window(call, sink.rows, 0.5, [&](WindowSearch<T>& search, int64_t window, int) {
-      prefetch_offsets(window + 2, sink);
       const std::byte* const notes = notebook_.find(window);
       search.fill(notes != nullptr ? notes : search.count([](int32_t, int) {}).data(), sink);
     });
@@ -103,14 +102,6 @@ class CpuSearcher final : public GridSearcher<T> {
       }
       call.set_progress(progress + 0.5 * static_cast<double>(windows.end) / static_cast<double>(windows_));
     });
-  }
-
-  void prefetch_offsets(int64_t window, const PairSink<T>& sink) const {
-    const int64_t end = std::min<int64_t>((window + 1) * window_size, *search_.queries.count);
-    for (int64_t site = window * window_size; site < end; ++site) {
-      const int32_t row = search_.geometry.row_of(search_.geometry.queries, search_.queries.images[site]);
-      if (sink.rows.contains(row)) __builtin_prefetch(sink.offsets + (row - sink.rows.begin));
-    }
   }
 
   Holdings holdings_;

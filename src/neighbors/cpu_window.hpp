@@ -9,6 +9,7 @@
 #include "core/memory.hpp"
 #include "neighbors/cpu_leaves.hpp"
 #include "neighbors/searcher.hpp"
+#include "core/prefetch.hpp"
 
 namespace motes::search {
 
@@ -17,8 +18,7 @@ inline constexpr int window_size = 16;
 /// Notes are a header for each group, then its runs, its kept words and each member's hit words.
 struct GroupHeader {
   std::uint16_t members;
-  bool is_last;
-  bool is_direct;  // so sparse that each member is searched alone, and nothing more is noted
+  bool is_last;  // and lists the queries that were searched alone, of which nothing more is noted
   int32_t runs;
   int32_t kept_words;
   int32_t hit_words;
@@ -37,10 +37,10 @@ class WindowSearch {
 
   /// Takes the window's queries that lie in `rows`. Returns false if there is none.
   bool load(int64_t window, Range<int32_t> rows) {
-    const int64_t first = window * window_size;
+    first_site_ = window * window_size;
     active_ = 0;
-    for (int i = 0; i < std::min<int64_t>(window_size, *search_.queries.count - first); ++i) {
-      if (search_.load_query(first + i, queries_[i]) && rows.contains(queries_[i].row)) active_ |= 1U << i;
+    for (int i = 0; i < std::min<int64_t>(window_size, *search_.queries.count - first_site_); ++i) {
+      if (search_.load_query(first_site_ + i, queries_[i]) && rows.contains(queries_[i].row)) active_ |= 1U << i;
     }
     return active_ != 0;
   }
@@ -48,20 +48,28 @@ class WindowSearch {
   /// Calls `report(row, count)` for each query, and returns the notes. They last until the next call.
   template <class Report>
   std::span<const std::byte> count(Report report) {
+    unsigned alone = 0;
     int64_t used = 0;
     for (unsigned left = active_; left != 0;) {
       const unsigned members = next_group(left);
       left &= ~members;
-      used += count_group(members, left == 0, used, report);
+      const bool is_single = std::has_single_bit(members);
+      if (is_single && count_alone(queries_[std::countr_zero(members)], report)) {
+        alone |= members;
+      } else {
+        used += count_group(members, used, report);
+      }
     }
+    const GroupHeader last{static_cast<std::uint16_t>(alone), true, 0, 0, 0};
+    std::memcpy(notes_.at_least(used + last.bytes()) + used, &last, sizeof last);
+    used += last.bytes();
     return {notes_.at_least(used), static_cast<std::size_t>(used)};
   }
 
   void fill(const std::byte* notes, const PairSink<T>& sink) {
-    for_each_member(active_, [&](const Query<T>& query) { prefetch(sink, query); });
     for (bool done = false; !done;) {
       const auto& header = *reinterpret_cast<const GroupHeader*>(notes);
-      if (header.is_direct) {
+      if (header.is_last) {
         fill_directly(header.members, sink);
       } else {
         fill_from_notes(header, sink);
@@ -72,8 +80,8 @@ class WindowSearch {
   }
 
  private:
-  /// Below this many candidates for each member, setting a frame up costs more than it saves.
-  static constexpr int direct_limit = 24;
+  /// Up to this many candidates, setting a frame up for one query costs more than it saves.
+  static constexpr int direct_limit = 48;
   static constexpr int longest_rank_sort = 384;
 
   template <class Visit>
@@ -94,7 +102,7 @@ class WindowSearch {
 
   /// Returns the length of the notes that it adds at `used`.
   template <class Report>
-  int64_t count_group(unsigned members, bool is_last, int64_t used, Report report) {
+  int64_t count_group(unsigned members, int64_t used, Report report) {
     const Query<T>& leader = queries_[std::countr_zero(members)];
     const CellGrid& grid = search_.grids[leader.set];
     Box<T> box{{leader.at[0], leader.at[1], leader.at[2]}, {leader.at[0], leader.at[1], leader.at[2]}};
@@ -108,27 +116,44 @@ class WindowSearch {
     });
     const double reach = GridSearch<T>::reach(grid, radius);
 
-    GroupHeader header{static_cast<std::uint16_t>(members), is_last, false, 0, 0, 0};
+    GroupHeader header{static_cast<std::uint16_t>(members), false, 0, 0, 0};
     const int64_t sites = list_runs(grid, grid.runs_near(box, reach + search_.drift), header);
-    const int member_count = std::popcount(members);
-    if (sites * member_count <= direct_limit) {
-      header = {header.members, is_last, true, 0, 0, 0};
-      const SiteRuns runs{runs_.at_least(0), run_count_};
-      for_each_member(members, [&](const Query<T>& query) {
-        int count = 0;
-        const auto test = search_.site_test(query);
-        for (const Range<int32_t> run : std::span(runs.runs, runs.count)) {
-          search_.for_each_image_in(run, query, test, [&](int32_t) { ++count; });
-        }
-        report(query.row, count);
-      });
-    } else {
-      header.hit_words = header.kept_words;  // at most
-      std::byte* const notes = notes_.at_least(used + header.bytes()) + used;
-      test_members(Frame<T>(grid, box, reach, search_.geometry.dimensions), sites, header, notes, report);
-    }
-    std::memcpy(notes_.at_least(used + header.bytes()) + used, &header, sizeof header);
+    header.hit_words = header.kept_words;  // at most
+    std::byte* const notes = notes_.at_least(used + header.bytes()) + used;
+    test_members(Frame<T>(grid, box, reach, search_.geometry.dimensions), sites, header, notes, report);
+    std::memcpy(notes, &header, sizeof header);
     return header.bytes();
+  }
+
+  /// Returns false, having done nothing, if the query has too many candidates. Runs are mostly of
+  /// none, one or two sites, so they are listed with no branch that depends on that.
+  template <class Report>
+  bool count_alone(const Query<T>& query, Report report) const {
+    using Four [[gnu::vector_size(16)]] = int32_t;
+    std::array<int32_t, direct_limit + 8> sites;  // NOLINT(*-member-init)
+    int64_t listed = 0;
+    search_.grids[query.set].for_each_run(search_.table, search_.runs_near(query), [&](Range<int32_t> run) {
+      const int64_t end = listed + run.size();
+      for (int32_t first = run.begin; end <= direct_limit; first += 4) {
+        const Four four = first + Four{0, 1, 2, 3};
+        std::memcpy(&sites[listed + (first - run.begin)], &four, sizeof four);
+        if (first + 4 >= run.end) break;
+      }
+      listed = end;
+    });
+    if (listed > direct_limit) return false;
+    const auto test = search_.site_test(query);
+    int near = 0;
+    for (const int32_t site : std::span(sites).first(listed)) {
+      sites[near] = site;
+      near += (search_.scaled_square(query, test, site) <= test.surely_out) & search_.admits(query, search_.points.images[site]);
+    }
+    int count = 0;
+    for (const int32_t site : std::span(sites).first(near)) {
+      search_.for_each_image_in({site, site + 1}, query, test, [&](int32_t) { ++count; });
+    }
+    report(query.row, count);
+    return true;
   }
 
   /// Returns the number of sites in the runs.
@@ -143,7 +168,7 @@ class WindowSearch {
       words += (run.size() + word_bits - 1) / word_bits;
       sites += run.size();
     });
-    header.runs = run_count_ = count;
+    header.runs = count;
     header.kept_words = words;
     return sites;
   }
@@ -166,39 +191,53 @@ class WindowSearch {
     for_each_member(header.members, [&](const Query<T>& query) {
       const Probe probe = frame.probe(query);
       Tested tested = leaves_.test(candidates, probe, search_.left_out_by(query), words);
-      if (tested.closest_call <= frame.margin) {
-        tested.hits += settle_close_calls(query, probe, frame.margin, candidates, words);
+      if (tested.closest_call <= frame.doubt) {
+        tested.hits += settle_close_calls(query, probe, frame.doubt, candidates, words);
       }
       report(query.row, tested.hits);
       words += header.hit_words;
     });
   }
 
-  /// Returns the change in the number of hits. Either rounding of the excess is within the margin.
-  int settle_close_calls(const Query<T>& query, Probe probe, float margin, Candidates candidates,
+  /// Returns the number of hits that it adds.
+  int settle_close_calls(const Query<T>& query, Probe probe, uint32_t doubt, Candidates candidates,
                          MaskWord* hits) const {
-    int change = 0;
+    int added = 0;
     for (int i = 0; i < candidates.count; ++i) {
       const Candidate<float> candidate{candidates.x[i], candidates.y[i], candidates.z[i], candidates.norm[i]};
       const float excess = probe.excess(candidate, [](float a, float b, float c) { return a * b + c; });
-      if (std::abs(excess) > margin) continue;
-      const int32_t image = candidates.images[i];
-      const bool hit = search_.admits(query, image) && search_.pair(query, image).is_within(query.radius);
       const auto bit = static_cast<MaskWord>(1U << i % word_bits);
-      if (hit == ((hits[i / word_bits] & bit) != 0)) continue;
-      hits[i / word_bits] ^= bit;
-      change += hit ? 1 : -1;
+      // This excess may be rounded differently from the vector one, so its sign is not trusted.
+      if (excess > std::bit_cast<float>(doubt) || (hits[i / word_bits] & bit) != 0) continue;
+      const int32_t image = candidates.images[i];
+      if (!search_.admits(query, image) || !search_.pair(query, image).is_within(query.radius)) continue;
+      hits[i / word_bits] |= bit;
+      ++added;
     }
-    return change;
+    return added;
   }
 
-  /// Rows lie all over the result, so ask for their lines well before writing them.
-  static void prefetch(const PairSink<T>& sink, const Query<T>& query) {
-    const Range entries = sink.entries_of(query.row);
-    const int64_t end = std::min(entries.end, entries.begin + 128);
-    for (int64_t entry = entries.begin & -16; entry < end; entry += 16) {
-      __builtin_prefetch(sink.indices + entry, 1);
-    }
+  /// Rows lie all over the result. Asking for one row's lines at a time, a window ahead, keeps the
+  /// memory busy while this thread works.
+  void prefetch_ahead_of(const Query<T>& query, const PairSink<T>& sink) const {
+    const int64_t site = first_site_ + (&query - queries_.data());
+    if (site + 2 * window_size >= *search_.queries.count) return;
+    const auto row_ahead = [&](int64_t windows) {
+      return search_.geometry.row_of(search_.geometry.queries, search_.queries.images[site + windows * window_size]);
+    };
+    prefetch(sink.offsets + (row_ahead(2) - sink.rows.begin));
+    if (!sink.rows.contains(row_ahead(1))) return;
+    const Range entries = sink.entries_of(row_ahead(1));
+    const auto ask_for = [&](const auto* values, int64_t width) {
+      if (values == nullptr) return;
+      const auto* const end = reinterpret_cast<const char*>(values + std::min(entries.end, entries.begin + 128) * width);
+      const auto* line = reinterpret_cast<const char*>(values + entries.begin * width);
+      for (line -= reinterpret_cast<std::uintptr_t>(line) % 64; line < end; line += 64) prefetch<Cache::second_level>(line);
+    };
+    ask_for(sink.indices, 1);
+    ask_for(sink.shifts, search_.geometry.dimensions);
+    ask_for(sink.distances, 1);
+    ask_for(sink.vectors, search_.geometry.dimensions);
   }
 
   void fill_directly(unsigned members, const PairSink<T>& sink) {
@@ -220,6 +259,7 @@ class WindowSearch {
     leaves_.regather(search_.points.images, {runs, header.runs}, words, images);
     words += header.kept_words;
     for_each_member(header.members, [&](const Query<T>& query) {
+      prefetch_ahead_of(query, sink);
       leaves_.select(images, words, header.hit_words, row);
       words += header.hit_words;
       write_row(query, row, sink);
@@ -236,44 +276,19 @@ class WindowSearch {
       std::sort(images, images + count);
     }
 
-    const PairGeometry<T>& geometry = search_.geometry;
-    if (!sink.needs_details()) {
-      std::copy_n(images, count, sink.indices + entries.begin);
-    } else if (geometry.periodic != 0 && geometry.dimensions == 3 && sink.distances == nullptr &&
-               sink.vectors == nullptr) {
-      write_shifts_in_3d(query, {images, images + count}, entries.begin, sink);
+    if (sink.needs_details()) {
+      sink.write_row(search_.geometry, query.set, query.row, images, 0, 1);
     } else {
-      for (int i = 0; i < count; ++i) {
-        sink.write(entries.begin + i, search_.pair(query, images[i]), geometry.dimensions, query.radius);
-      }
-    }
-  }
-
-  /// The commonest periodic output, with a record as one small vector.
-  void write_shifts_in_3d(const Query<T>& query, std::span<const int32_t> images, int64_t first,
-                          const PairSink<T>& sink) const {
-    using Record [[gnu::vector_size(16)]] = int32_t;
-    const PairGeometry<T>& geometry = search_.geometry;
-    const int32_t* const own = geometry.record(geometry.queries, query.image);
-    const Record home = {own[1], own[2], own[3], 0};
-    const auto* const records = reinterpret_cast<const Record*>(geometry.points.images);
-    int32_t* index = sink.indices + first;
-    int32_t* shift = sink.shifts + 3 * first;
-    for (const int32_t image : images) {
-      const Record record = records[image];
-      const Record relative = __builtin_shufflevector(record, record, 1, 2, 3, 0) - home;
-      *index++ = record[0];
-      std::memcpy(shift, &relative, 3 * sizeof(int32_t));
-      shift += 3;
+      std::copy_n(images, count, sink.indices + entries.begin);
     }
   }
 
   const GridSearch<T>& search_;
   Leaves<T> leaves_;
   std::array<Query<T>, window_size> queries_{};
+  int64_t first_site_ = 0;
   unsigned active_ = 0;
   Growing<Range<int32_t>> runs_;
-  int run_count_ = 0;
   Growing<float> columns_;
   Growing<int32_t> images_;
   Growing<int32_t> row_;

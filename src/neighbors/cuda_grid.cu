@@ -15,8 +15,9 @@ struct ImageLister {
   bool only_home;
   Verdict* verdict;
 
-  __device__ ImageRange of(int64_t row) const {
-    return images_of(geometry, lattices, cloud, row, only_home);
+  template <class Visit>
+  __device__ void with_row(int64_t row, Visit visit) const {
+    with_images(geometry, lattices, cloud, row, only_home, visit);
   }
 };
 
@@ -25,7 +26,9 @@ template <class T>
 __global__ void count_images(const __grid_constant__ ImageLister<T> lister, int32_t* counts) {
   const int64_t row = thread_in_grid();
   if (row > lister.cloud.sets.rows) return;
-  counts[row] = row == lister.cloud.sets.rows || lister.verdict->is_bad() ? 0 : lister.of(row).count();
+  counts[row] = 0;
+  if (row == lister.cloud.sets.rows || lister.verdict->is_bad()) return;
+  lister.with_row(row, [&](const ImageRange& images, int) { counts[row] = images.count(); });
 }
 
 template <class T>
@@ -38,10 +41,10 @@ __global__ void write_images(const __grid_constant__ ImageLister<T> lister, cons
     if (row == 0) report(lister.verdict, Fault::too_many_images);
     return;
   }
-  const ImageRange images = lister.of(row);
-  const int stride = lister.geometry.image_stride();
-  images.write(static_cast<int32_t>(row), stride, records + firsts[row] * stride);
-  home_images[row] = static_cast<int32_t>(firsts[row]) + images.home_number();
+  lister.with_row(row, [&](const ImageRange& images, int stride) {
+    images.write(static_cast<int32_t>(row), stride, records + firsts[row] * stride);
+    home_images[row] = static_cast<int32_t>(firsts[row]) + images.home_number();
+  });
 }
 
 /// The images of one cloud on their way into cells.
@@ -67,7 +70,7 @@ template <class T>
 __device__ int locate(const PairGeometry<T>& geometry, const Cloud<T>& cloud, int32_t image,
                       T (&at)[3]) {
   const int set = cloud.sets.set_of(geometry.row_of(cloud, image));
-  geometry.locate(cloud, image, set, at);
+  with_known_shape(geometry, [&](const PairGeometry<T>& known) { known.locate(cloud, image, set, at); });
   return set;
 }
 

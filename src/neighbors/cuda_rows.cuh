@@ -60,12 +60,7 @@ __global__ void __launch_bounds__(row_warps* warp_size)
     sort_by_warp(images, count);
   }
 
-  const int set = geometry.queries.sets.set_of(row);
-  const int32_t home = geometry.home_image(geometry.queries, row);
-  for (int i = lane_index(); i < count; i += warp_size) {
-    sink.write(entries.begin + i, Pair<T>(geometry, set, home, images[i]), geometry.dimensions,
-               geometry.radius_of(row));
-  }
+  sink.write_row(geometry, geometry.queries.sets.set_of(row), row, images, lane_index(), warp_size);
 }
 
 template <class T>

@@ -17,6 +17,13 @@ MOTES_SHARED bool belongs_with(const Query<T>& leader, const Query<T>& other, T 
          std::abs(other.at[2] - leader.at[2]) <= row_width;
 }
 
+/// Whether a query follows the one before it so closely that they have about 10 neighbours or more.
+/// Where most do not, a group costs more to set up than it saves.
+template <class T>
+MOTES_SHARED bool is_crowded(const Query<T>& previous, const Query<T>& query, T row_width) {
+  return belongs_with(previous, query, row_width) && 3 * std::abs(query.at[0] - previous.at[0]) <= row_width;
+}
+
 /// A candidate in the group's frame. `V` is float or a vector of them.
 template <class V>
 struct alignas(4 * sizeof(V) < 64 ? 4 * sizeof(V) : 64) Candidate {
@@ -27,7 +34,8 @@ struct alignas(4 * sizeof(V) < 64 ? 4 * sizeof(V) : 64) Candidate {
 /// Padding that is nobody's neighbour.
 inline constexpr float far_norm = 1e30F;
 
-/// A query in the group's frame, ready to give |candidate − query|² − radius².
+/// A query in the group's frame, ready to give |candidate − query|² − radius² + the error bound. A
+/// negative excess is a certain hit, and one above the frame's `doubt` a certain miss.
 struct Probe {
   float x, y, z;  // times −2
   float constant;
@@ -45,10 +53,9 @@ struct Frame {
   T per_unit;  // lengths are in units of at least the reach
   float half_box[3];
   float squared_reach;
-  /// An excess no farther from zero than this decides nothing.
-  float margin;
-  /// Past three dimensions the filter can only rule pairs out, so the margin takes in all others.
   float bias;
+  /// As bits. Compared unsigned, those of negative numbers are greater, so one test finds a close call.
+  uint32_t doubt;
 
   MOTES_SHARED Frame(const CellGrid& grid, const Box<T>& box, double reach, int dimensions) {
     per_unit = static_cast<T>(1 / std::max(reach, grid.row_width));
@@ -61,10 +68,11 @@ struct Frame {
     // Some 40 roundings, none of a number above the square of this, separate us from the exact test.
     const float farthest = std::sqrt(corner) + 1;
     const auto noise = static_cast<float>(grid.noise * per_unit);
-    margin = 0x1p-18F * square(farthest) + 3 * noise;
+    const float margin = 0x1p-18F * square(farthest) + 3 * noise;
     squared_reach = square(static_cast<float>(reach * per_unit)) + margin;
-    bias = dimensions > 3 ? 1 : 0;
-    margin += bias + bias * 0x1p-20F;
+    // Past three dimensions the filter can only rule pairs out, so no excess may be negative.
+    bias = margin + (dimensions > 3 ? 1.001F : 0);
+    doubt = std::bit_cast<uint32_t>(bias + margin);
   }
 
   MOTES_SHARED float local(int axis, T coordinate) const {

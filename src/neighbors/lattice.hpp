@@ -22,7 +22,7 @@ MOTES_SHARED bool invert_cell(const PairGeometry<T>& geometry, int set, Lattice&
   const int dimensions = geometry.dimensions;
   for (int k = 0; k < dimensions; ++k) {
     double* const dual = lattice.dual[k];
-    const bool periodic = (geometry.periodic >> k & 1) != 0;
+    const bool periodic = geometry.is_periodic(k);
     double length = 0;
     for (int a = 0; a < dimensions; ++a) {
       dual[a] = periodic ? geometry.cell_entry(set, k, a) : 0;
@@ -87,7 +87,8 @@ class ImageRange {
       records[0] = row;
       bool carry = true;
       for (int k = most_periodic_dimensions - 1; k >= 0; --k) {
-        if (k + 1 < stride) records[k + 1] = first_[k] + step[k];
+        if (k + 1 >= stride) continue;
+        records[k + 1] = first_[k] + step[k];
         if (carry) carry = ++step[k] == count_[k];
         if (carry) step[k] = 0;
       }
@@ -105,11 +106,15 @@ class ImageRange {
   int32_t home_[most_periodic_dimensions];
 };
 
-template <class T>
-MOTES_SHARED ImageRange images_of(const PairGeometry<T>& geometry, const Lattice* lattices,
-                                  const Cloud<T>& cloud, int64_t row, bool only_home) {
-  return {lattices[cloud.sets.set_of(row)], cloud.coordinates + row * geometry.dimensions,
-          geometry.dimensions, only_home};
+/// Calls `visit(images, stride)` for one row.
+template <class T, class Visit>
+MOTES_SHARED void with_images(const PairGeometry<T>& any_geometry, const Lattice* lattices,
+                              const Cloud<T>& cloud, int64_t row, bool only_home, Visit visit) {
+  with_known_shape(any_geometry, [&](const PairGeometry<T>& geometry) MOTES_INLINE {
+    visit(ImageRange(lattices[cloud.sets.set_of(row)], cloud.coordinates + row * geometry.dimensions,
+                     geometry.dimensions, only_home),
+          geometry.image_stride());
+  });
 }
 
 }  // namespace motes::search

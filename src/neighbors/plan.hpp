@@ -64,7 +64,7 @@ struct TableBudget {
   int64_t per_point;
 
   explicit TableBudget(int64_t points)
-      : per_point(points > 1 << 28 ? 0 : std::clamp<int64_t>((5 << 20) / (points + 1), 2, 16)) {}
+      : per_point(points > 1 << 28 ? 0 : std::clamp<int64_t>((5 << 19) / (points + 1), 2, 16)) {}
 
   /// The cells before set number `set`, which starts at row `row`.
   MOTES_SHARED int64_t before(int64_t set, int64_t row) const {
@@ -78,7 +78,6 @@ MOTES_SHARED Fault plan_images(const PairGeometry<T>& geometry, int set, const S
                                double radius, Lattice& lattice, double& noise, Box<double>& box) {
   if (!invert_cell(geometry, set, lattice)) return Fault::bad_cell;
   const int dimensions = geometry.dimensions;
-  const auto is_periodic = [&](int k) { return (geometry.periodic >> k & 1) != 0; };
 
   double per_length[most_periodic_dimensions];
   double most_shift[most_periodic_dimensions];
@@ -98,7 +97,7 @@ MOTES_SHARED Fault plan_images(const PairGeometry<T>& geometry, int set, const S
   for (int a = 0; a < dimensions; ++a) {
     double shifted = 0;
     for (int k = 0; k < dimensions; ++k) {
-      if (is_periodic(k)) shifted += most_shift[k] * std::abs(geometry.cell_entry(set, k, a));
+      if (geometry.is_periodic(k)) shifted += most_shift[k] * std::abs(geometry.cell_entry(set, k, a));
     }
     if (shifted > 0) lengths += square(shifted + survey.magnitude(a));
   }
@@ -106,12 +105,12 @@ MOTES_SHARED Fault plan_images(const PairGeometry<T>& geometry, int set, const S
 
   for (int k = 0; k < dimensions; ++k) {
     lattice.margin[k] = 0;
-    if (!is_periodic(k)) continue;
+    if (!geometry.is_periodic(k)) continue;
     if (!(most_shift[k] < 0x1p29 && noise * per_length[k] < 1)) return Fault::too_far_from_cell;
     // The dual is inexact too, the more so the flatter the cell.
     lattice.margin[k] = (radius * (1 + 0x1p-18) + 2 * noise) * per_length[k] + 0x1p-40;
     for (int j = 0; j < dimensions; ++j) {
-      if (!is_periodic(j)) continue;
+      if (!geometry.is_periodic(j)) continue;
       double product = j == k ? -1 : 0;
       for (int a = 0; a < dimensions; ++a) product += lattice.dual[k][a] * geometry.cell_entry(set, j, a);
       lattice.margin[k] += std::abs(product) * most_shift[j];
@@ -125,9 +124,9 @@ MOTES_SHARED Fault plan_images(const PairGeometry<T>& geometry, int set, const S
     for (int b = 0; b < dimensions; ++b) {
       double kept = a == b ? 1 : 0;
       for (int k = 0; k < dimensions; ++k) {
-        if (is_periodic(k)) kept -= geometry.cell_entry(set, k, a) * lattice.dual[k][b];
+        if (geometry.is_periodic(k)) kept -= geometry.cell_entry(set, k, a) * lattice.dual[k][b];
       }
-      const double edge = is_periodic(b) ? geometry.cell_entry(set, b, a) : 0;
+      const double edge = geometry.is_periodic(b) ? geometry.cell_entry(set, b, a) : 0;
       const double ends[2] = {kept * survey.low_along(b), kept * survey.high_along(b)};
       box.low[a] += std::min(ends[0], ends[1]) + std::min(edge, 0.0);
       box.high[a] += std::max(ends[0], ends[1]) + std::max(edge, 0.0);
@@ -217,8 +216,10 @@ MOTES_SHARED Plan plan_set(const Problem<T>& problem, int set, Survey survey, Ta
   }
   grid.noise = 0;
   if (problem.is_periodic()) {
-    const Fault fault = plan_images(geometry, set, survey, largest_radius + problem.skin, *lattice,
-                                    grid.noise, box);
+    Fault fault{};
+    with_known_shape(geometry, [&](const PairGeometry<T>& known) MOTES_INLINE {
+      fault = plan_images(known, set, survey, largest_radius + problem.skin, *lattice, grid.noise, box);
+    });
     if (fault != Fault::none) return {fault, 0};
   }
 

@@ -32,6 +32,18 @@ struct Problem {
   MOTES_SHARED int64_t query_count() const { return geometry.queries.sets.rows; }
 };
 
+/// Calls `visit` with a copy of the geometry. For the usual three dimensions it is compiled a second
+/// time, with its loops over axes unrolled.
+template <class T, class Visit>
+MOTES_SHARED void with_known_shape(PairGeometry<T> geometry, Visit visit) {
+  if (geometry.dimensions == 3) {
+    geometry.dimensions = 3;
+    visit(geometry);
+  } else {
+    visit(geometry);
+  }
+}
+
 /// What is wrong with the values, which a GPU learns only as it works. Earlier kinds cause later
 /// ones, so the greatest is reported.
 enum class Fault : std::uint8_t { none, too_many_images, too_far_from_cell, bad_cell, bad_value };

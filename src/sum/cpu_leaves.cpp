@@ -1,6 +1,7 @@
 #include "sum/cpu_leaves.hpp"
 
 #include "core/simd.hpp"
+#include "core/prefetch.hpp"
 
 namespace motes::sums {
 namespace {
@@ -12,7 +13,7 @@ template <class T>
 void prefetch_ahead(const T* values, int count) {
   constexpr int distance = 4096 / sizeof(T);
   constexpr int line = 64 / sizeof(T);
-  for (int i = 0; i < count; i += line) __builtin_prefetch(values + distance + i);
+  for (int i = 0; i < count; i += line) prefetch(values + distance + i);
 }
 
 /// Adds in double precision, which is exact if the exponents lie close enough together.

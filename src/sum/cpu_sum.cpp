@@ -3,6 +3,7 @@
 
 #include "sum/backends.hpp"
 #include "sum/cpu_leaves.hpp"
+#include "core/prefetch.hpp"
 
 namespace motes::sums {
 namespace {
@@ -24,7 +25,7 @@ class BlockAdder<float> {
     constexpr int copies = 8;  // so that neighbours do not wait for the same bin
     double bins[copies][FloatBins::count]{};
     for (std::size_t i = 0; i < block.size(); i += copies) {
-      __builtin_prefetch(block.data() + i + block_length);
+      prefetch(block.data() + i + block_length);
       for (int k = 0; k < copies; ++k) bins[k][FloatBins::of(block[i + k])] += block[i + k];
     }
     for (int bin = 0; bin < FloatBins::count; ++bin) {
@@ -63,7 +64,7 @@ class BlockAdder<double> {
     if (table_.empty()) table_.resize(4096);
     uint64_t* const table = table_.data();
     for (std::size_t i = 0; i < block.size(); i += 8) {
-      __builtin_prefetch(block.data() + i + block_length);
+      prefetch(block.data() + i + block_length);
 #pragma GCC unroll 8
       for (const double value : block.subspan(i).first<8>()) {
         const uint32_t key = sign_and_exponent(value);

@@ -92,15 +92,20 @@ struct GridSearch {
             static_cast<T>(far * far)};
   }
 
+  MOTES_SHARED T scaled_square(const Query<T>& query, SiteTest test, std::int32_t site) const {
+    T squared = 0;
+    for (int axis = 0; axis < 3; ++axis) {
+      const T step = (points.coordinates[axis][site] - query.at[axis]) * test.scale;
+      squared += step * step;
+    }
+    return squared;
+  }
+
   template <class Visit>
   MOTES_SHARED void for_each_image_in(Range<std::int32_t> run, const Query<T>& query, SiteTest test,
                                       Visit visit) const {
     for (std::int32_t site = run.begin; site < run.end; ++site) {
-      T squared = 0;
-      for (int axis = 0; axis < 3; ++axis) {
-        const T step = (points.coordinates[axis][site] - query.at[axis]) * test.scale;
-        squared += step * step;
-      }
+      const T squared = scaled_square(query, test, site);
       if (squared > test.surely_out) continue;
       const std::int32_t image = points.images[site];
       if (admits(query, image) &&

@@ -68,6 +68,8 @@ struct PairGeometry {
   bool cell_is_box;
   unsigned periodic;  // a bit for each cell vector
 
+  MOTES_SHARED bool is_periodic(int vector) const { return (periodic >> vector & 1) != 0; }
+
   /// At least 4, so that a 3-D record is one 16-byte load.
   MOTES_SHARED int image_stride() const { return 1 + (dimensions > 3 ? dimensions : 3); }
 
@@ -100,8 +102,7 @@ struct PairGeometry {
       if (cloud.images == nullptr || axis >= dimensions) continue;
       double moved = at[axis];
       for (int k = 0; k < dimensions; ++k) {
-        const double shift = record(cloud, image)[1 + k];
-        if (shift != 0) moved += unfused_product<double>(shift, cell_entry(set, k, axis));
+        if (is_periodic(k)) moved += unfused_product<double>(record(cloud, image)[1 + k], cell_entry(set, k, axis));
       }
       at[axis] = static_cast<T>(moved);
     }
@@ -139,8 +140,7 @@ class Pair {
     if (geometry_.points.images == nullptr) return direct;
     T offset = 0;
     for (int k = 0; k < geometry_.dimensions; ++k) {
-      const auto times = static_cast<T>(shift(k));
-      if (times != 0) offset += unfused_product(times, geometry_.cell_entry(set_, k, axis));
+      if (geometry_.is_periodic(k)) offset += unfused_product(static_cast<T>(shift(k)), geometry_.cell_entry(set_, k, axis));
     }
     return direct + offset;
   }

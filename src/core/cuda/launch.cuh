@@ -15,6 +15,7 @@ void check(cudaError_t status, const char* doing);
 struct DeviceLimits {
   int multiprocessors;
   int shared_bytes_per_block;
+  bool starts_early;
 };
 
 const DeviceLimits& limits(Device device);
@@ -28,12 +29,20 @@ int unlock_shared_memory(void (*kernel)(Parameters...), Device device) {
   return unlock_shared_memory(reinterpret_cast<const void*>(kernel), device);
 }
 
+enum class Start : std::uint8_t {
+  in_order,
+  /// While the previous kernel is ending, which hides about 2 µs. See `await_previous_kernel`.
+  early,
+  /// All blocks at once, so that the kernel may synchronise the grid.
+  together
+};
+
 struct Shape {
   int64_t blocks;
   int threads;
   std::size_t shared_bytes = 0;
-  /// All blocks run at once, so the kernel may synchronise the grid.
-  bool cooperative = false;
+  int layers = 1;  // along y
+  Start start = Start::in_order;
 };
 
 /// A thread for each of `count` items.
@@ -57,15 +66,20 @@ void launch(const Call& call, void (*kernel)(Parameters...), Shape shape,
   if (shape.blocks > unbounded<int32_t>) throw DeviceError("the work does not fit in a CUDA grid");
   constexpr std::size_t shared_without_asking = 32 << 10;  // of 48 KB, some of which may be static
   if (shape.shared_bytes > shared_without_asking) unlock_shared_memory(kernel, call.device());
-  cudaLaunchAttribute cooperative{};
-  cooperative.id = cudaLaunchAttributeCooperative;
-  cooperative.val.cooperative = 1;
-  const cudaLaunchConfig_t config{.gridDim = static_cast<unsigned>(shape.blocks),
+  cudaLaunchAttribute start{};
+  if (shape.start == Start::together) {
+    start.id = cudaLaunchAttributeCooperative;
+    start.val.cooperative = 1;
+  } else if (shape.start == Start::early && limits(call.device()).starts_early) {
+    start.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    start.val.programmaticStreamSerializationAllowed = 1;
+  }
+  const cudaLaunchConfig_t config{.gridDim = dim3(shape.blocks, shape.layers),
                                   .blockDim = static_cast<unsigned>(shape.threads),
                                   .dynamicSmemBytes = shape.shared_bytes,
                                   .stream = call.stream(),
-                                  .attrs = &cooperative,
-                                  .numAttrs = shape.cooperative ? 1U : 0U};
+                                  .attrs = &start,
+                                  .numAttrs = start.id == cudaLaunchAttributeIgnore ? 0U : 1U};
   check(cudaLaunchKernelEx(&config, kernel, std::forward<Arguments>(arguments)...),
         "launching a kernel");
 }

@@ -15,6 +15,14 @@ namespace {
 /// CUDA cannot be used, even to free memory, in a child forked after its first use.
 std::atomic<bool> forked_after_use = false;
 
+struct Parcel {
+  char bytes[2048];
+};
+
+__global__ void unpack(const __grid_constant__ Parcel parcel, char* to, std::size_t length) {
+  for (std::size_t i = threadIdx.x; i < length; i += blockDim.x) to[i] = parcel.bytes[i];
+}
+
 struct DeviceState {
   std::once_flag once;
   std::atomic<bool> ready = false;
@@ -66,8 +74,11 @@ DeviceState& state_of(Device device) {
       check(cudaDeviceGetAttribute(&value, which, device.index), "reading the GPU's limits");
       return value;
     };
+    cudaFuncAttributes code{};
+    check(cudaFuncGetAttributes(&code, unpack), "loading the code for this GPU");
     state.limits = {.multiprocessors = attribute(cudaDevAttrMultiProcessorCount),
-                    .shared_bytes_per_block = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)};
+                    .shared_bytes_per_block = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
+                    .starts_early = code.ptxVersion >= 90};
 
     // Our own pool, so that keeping its memory cached changes nothing for other libraries.
     cudaMemPoolProps properties{};
@@ -80,14 +91,6 @@ DeviceState& state_of(Device device) {
     state.ready = true;
   });
   return state;
-}
-
-struct Parcel {
-  char bytes[2048];
-};
-
-__global__ void unpack(const __grid_constant__ Parcel parcel, char* to, std::size_t length) {
-  for (std::size_t i = threadIdx.x; i < length; i += blockDim.x) to[i] = parcel.bytes[i];
 }
 
 }  // namespace

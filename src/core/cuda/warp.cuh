@@ -31,19 +31,22 @@ __device__ T from_lane(T value, int lane) {
   return __shfl_sync(all_lanes, value, lane);
 }
 
-/// Combines the lanes whose numbers are equal modulo `Stride`. Each of them gets the result.
-template <int Stride = 1, class T, class Combine>
+/// Every lane gets the result.
+template <class T, class Combine>
 __device__ T warp_reduce(T value, Combine combine) {
 #pragma unroll
-  for (int distance = warp_size / 2; distance >= Stride; distance /= 2) {
+  for (int distance = warp_size / 2; distance > 0; distance /= 2) {
     value = combine(value, __shfl_xor_sync(all_lanes, value, distance));
   }
   return value;
 }
 
-template <int Stride = 1, class T>
+template <class T>
 __device__ T warp_sum(T value) {
-  return warp_reduce<Stride>(value, [](T a, T b) { return a + b; });
+#if __CUDA_ARCH__ >= 800
+  if constexpr (std::is_integral_v<T> && sizeof(T) == 4) return __reduce_add_sync(all_lanes, value);
+#endif
+  return warp_reduce(value, [](T a, T b) { return a + b; });
 }
 
 template <class T>
@@ -83,6 +86,14 @@ __device__ inline bool is_last_block(unsigned* arrivals) {
     __threadfence();
   }
   return __syncthreads_or(last) != 0;
+}
+
+/// The first step of a kernel that is launched with `Start::early`. It lets the next start early too.
+__device__ inline void await_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  cudaGridDependencySynchronize();
+  cudaTriggerProgrammaticLaunchCompletion();
+#endif
 }
 
 /// Reads past this multiprocessor's cache, for values that other blocks or the host write.
