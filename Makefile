@@ -1,7 +1,8 @@
 # Every target sets up what it needs. CUDA=OFF builds without the GPU back ends.
 PYTHON ?= python3
 CUDA ?= AUTO
-CUDA_ARCHITECTURES ?= 90
+# The GPUs of this machine, or Hopper if it has none.
+CUDA_ARCHITECTURES ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo native || echo 90-real)
 VENV ?= .venv
 BUILD ?= build/dev
 CLANG_FORMAT ?= clang-format-22
@@ -12,9 +13,12 @@ BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 LAUNCHER := $(shell command -v ccache)
+SETTINGS := --no-build-isolation -Cbuild-dir=$(BUILD) $(addprefix -Ccmake.define.,MOTES_DEVELOP=ON MOTES_CUDA=$(CUDA) \
+  CMAKE_CUDA_ARCHITECTURES='$(CUDA_ARCHITECTURES)' CMAKE_EXPORT_COMPILE_COMMANDS=ON \
+  CMAKE_CXX_COMPILER_LAUNCHER=$(LAUNCHER) CMAKE_CUDA_COMPILER_LAUNCHER=$(LAUNCHER))
 NATIVE_SOURCES := $(shell find include src python tests examples benchmarks -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: demo build test lint format bench gpu-bundle clean
+.PHONY: demo build test lint format bench gpu-bundle fill-bundle clean
 
 demo: build
 	$(BIN)/motes demo
@@ -28,16 +32,53 @@ $(VENV)/.group-%: pyproject.toml | $(BIN)/python
 	touch $@
 
 build: $(VENV)/.group-build
-	$(BIN)/pip install --quiet --no-build-isolation --editable . -Cbuild-dir=$(BUILD) \
-	  -Ccmake.define.MOTES_DEVELOP=ON -Ccmake.define.MOTES_CUDA=$(CUDA) \
-	  -Ccmake.define.CMAKE_CUDA_ARCHITECTURES='$(CUDA_ARCHITECTURES)' \
-	  -Ccmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON -Cbuild.targets=_motes \
-	  -Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=$(LAUNCHER) -Ccmake.define.CMAKE_CUDA_COMPILER_LAUNCHER=$(LAUNCHER)
+	$(BIN)/pip install --quiet --editable . $(SETTINGS) -Cbuild.targets=_motes
 
-test: build $(VENV)/.group-test
+# Add torch to test that interface too. It is a download of several gigabytes.
+TEST_GROUPS ?= test
+test: build $(addprefix $(VENV)/.group-,$(TEST_GROUPS))
 	$(BIN)/cmake --build $(BUILD)
 	$(BIN)/ctest --test-dir $(BUILD) --output-on-failure --parallel $(JOBS)
 	$(BIN)/pytest
+
+lint: build $(VENV)/.group-lint
+	$(CLANG_FORMAT) --dry-run --Werror $(NATIVE_SOURCES)
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	$(BIN)/python tools/tidy.py $(CLANG_TIDY) $(BUILD) $(JOBS)
+
+format: $(VENV)/.group-lint
+	$(CLANG_FORMAT) -i $(NATIVE_SOURCES)
+	$(BIN)/ruff check --fix-only --quiet .
+	$(BIN)/ruff format --quiet .
+
+# Some peers install modules of the same name, so each has a folder of its own.
+PEERS := $(addprefix build/peers/,lap lapx lapjv torch-linear-assignment)
+build/peers/%: | $(BIN)/python
+	$(BIN)/pip install --quiet --no-deps --target $@ $*
+
+# make bench ROWS=assign, or ROWS=neighbors/cpu/uniform_1m, or ROWS='*/gpu/*'
+bench: build $(VENV)/.group-bench $(PEERS)
+	$(BIN)/cmake --build $(BUILD) --target motes_bench
+	set -f; MOTES_BENCH=$(BUILD)/bin/motes_bench $(BIN)/python -m benchmarks $(ROWS)
+
+# A folder that tests and times motes on a GPU host with no network. Its abi3 wheel needs Python 3.12.
+BUNDLE := build/gpu-bundle
+BUNDLE_PYTHON ?= python3.12
+gpu-bundle:
+	$(MAKE) fill-bundle PYTHON=$(BUNDLE_PYTHON) VENV=build/bundle-venv BUILD=build/bundle-objects CUDA=ON
+
+fill-bundle: $(VENV)/.group-build
+	rm -rf $(BUNDLE) && mkdir -p $(BUNDLE)/bin $(BUNDLE)/tests
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir $(BUNDLE) . $(SETTINGS)
+	for program in motes_tests motes_bench example_sph_density; do \
+	  strip -o $(BUNDLE)/bin/$$program $(BUILD)/bin/$$program || exit; done
+	cp -r tests/python $(BUNDLE)/tests/
+	cp -r benchmarks examples docs README.md $(BUNDLE)/
+	cp tools/run_gpu_bundle.sh $(BUNDLE)/run.sh
+	for peer in $(notdir $(PEERS)); do $(BIN)/pip install --quiet --no-deps --no-compile --target $(BUNDLE)/peers/$$peer $$peer || exit; done
+	$(BIN)/pip install --quiet --no-deps --no-compile --target $(BUNDLE)/site vesin pykdtree
 
 clean:
 	rm -rf build dist $(VENV)

@@ -5,9 +5,9 @@ import sys
 import warnings
 from fnmatch import fnmatch
 
+import motes
 import numpy as np
 
-import motes
 from benchmarks import assign, hough, mean_shift, neighbors, sums
 from benchmarks.harness import Contest, Row, Timing, Unavailable, in_child
 
@@ -17,12 +17,20 @@ def duration(seconds: float) -> str:
     return f"{float(f'{seconds * scale:.3g}'):g} {unit}"
 
 
+def show(*cells: str) -> None:
+    print("{:44} {:>9} {:>8}  {:30} {:16} {}".format(*cells).rstrip(), flush=True)
+
+
 def race(contest: Contest, ours: Timing, limit: float) -> tuple[str, Timing | None, list[str]]:
     """The fastest peer, and remarks. A peer is stopped once it can no longer be the fastest."""
     best: tuple[str, Timing | None] = ("", None)
     remarks = []
     for name, peer in contest.peers.items():
-        allowed = limit if best[1] is None or best[1].note else min(limit, 4 * min(best[1].seconds, 1.5) + best[1].seconds + 3)
+        allowed = (
+            limit
+            if best[1] is None or best[1].note
+            else min(limit, 4 * min(best[1].seconds, 1.5) + best[1].seconds + 3)
+        )
         try:
             timing = in_child(peer, allowed) if contest.isolate_peers else peer()
         except (Unavailable, ImportError) as why:
@@ -48,36 +56,53 @@ def run(row: Row, seed: int, limit: float) -> bool:
     except (Unavailable, ImportError) as why:
         print(f"{row.name:44} skipped: {why}", flush=True)
         return True
-    name, peer, remarks = race(contest, ours, limit) if limit > 0 or not contest.isolate_peers else ("", None, [])
+    name, peer, remarks = (
+        race(contest, ours, limit) if limit > 0 or not contest.isolate_peers else ("", None, [])
+    )
     ratio = peer.seconds / ours.seconds if peer else None
     targets = []
     if row.ratio is not None:
-        targets.append(f"{row.ratio:g}×" + ("" if ratio is None else " met" if ratio >= row.ratio else " MISSED"))
+        targets.append(
+            f"{row.ratio:g}×"
+            + ("" if ratio is None else " met" if ratio >= row.ratio else " MISSED")
+        )
     if row.seconds is not None:
-        targets.append(duration(row.seconds) + (" met" if ours.seconds <= row.seconds else " MISSED"))
+        targets.append(
+            duration(row.seconds) + (" met" if ours.seconds <= row.seconds else " MISSED")
+        )
     against = f"{name} {duration(peer.seconds)} {peer.note}" if peer else ""
     times = f"{float(f'{ratio:.3g}'):g}×" if ratio else ""
-    print(f"{row.name:44} {duration(ours.seconds):>9} {times:>8}  {against:30} {', '.join(targets):16} {'; '.join(remarks)}".rstrip(), flush=True)
+    show(row.name, duration(ours.seconds), times, against, ", ".join(targets), "; ".join(remarks))
     return not any(remark.startswith("DISAGREES") for remark in remarks)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("rows", nargs="*", default=["*"], help="an engine, a row, or a pattern such as '*/gpu/*'")
+    parser.add_argument(
+        "rows", nargs="*", default=["*"], help="an engine, a row, or a pattern such as '*/gpu/*'"
+    )
     parser.add_argument("--list", action="store_true", help="only name the rows")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--limit", type=float, default=60, help="seconds for each CPU peer; 0 runs none")
+    parser.add_argument(
+        "--limit", type=float, default=60, help="seconds for each CPU peer; 0 runs none"
+    )
     options = parser.parse_args()
 
-    every_row = [row for engine in (assign, neighbors, mean_shift, hough, sums) for row in engine.rows()]
-    rows = [row for row in every_row if any(fnmatch(row.name, p) or fnmatch(row.name, f"{p}/*") for p in options.rows)]
+    every_row = [
+        row for engine in (assign, neighbors, mean_shift, hough, sums) for row in engine.rows()
+    ]
+    rows = [
+        row
+        for row in every_row
+        if any(fnmatch(row.name, p) or fnmatch(row.name, f"{p}/*") for p in options.rows)
+    ]
     if not rows:
         parser.error("no row matches; see --list")
     if options.list:
         print(*(row.name for row in rows), sep="\n")
         return 0
     warnings.filterwarnings("ignore", message=".*use of fork.*")
-    print(f"{'row (' + motes.instruction_set() + ')':44} {'motes':>9} {'ratio':>8}  {'fastest peer':30} target")
+    show(f"row ({motes.instruction_set()})", "motes", "ratio", "fastest peer", "target", "")
     agreements = [run(row, options.seed, options.limit) for row in rows]
     return 0 if all(agreements) else 1
 

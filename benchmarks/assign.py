@@ -5,15 +5,32 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+import motes
+import motes.scipy
 import numpy as np
 import scipy.sparse
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
-import motes
-import motes.scipy
-from benchmarks.harness import Contest, Contestant, Row, Timing, many_threads, timed, timed_on_gpu, torch_on_gpu, use_peer_folder
-from benchmarks.workloads import AWKWARD_COSTS, BATCH_SHAPES, MAIN_COSTS, Array, cost_batch, cost_matrix
+from benchmarks.harness import (
+    Contest,
+    Contestant,
+    Row,
+    Timing,
+    many_threads,
+    timed,
+    timed_on_gpu,
+    torch_on_gpu,
+    use_peer_folder,
+)
+from benchmarks.workloads import (
+    AWKWARD_COSTS,
+    BATCH_SHAPES,
+    MAIN_COSTS,
+    Array,
+    cost_batch,
+    cost_matrix,
+)
 
 ROUNDING = 1e-12
 GPU_MILLISECONDS = dict(zip(MAIN_COSTS, (0.6, 1.8, 3, 5, 20, 40, 70, 70), strict=True))
@@ -35,7 +52,9 @@ def solver_of(peer: str, is_square: bool) -> Callable[[Array], Any]:
     import lap
 
     if peer == "lapx" and not is_square:
-        return lambda cost: lap.lapjvs(cost, extend_cost=True, return_cost=False, prefer_float32=False)[0]
+        return lambda cost: lap.lapjvs(
+            cost, extend_cost=True, return_cost=False, prefer_float32=False
+        )[0]
     return lambda cost: lap.lapjv(cost, extend_cost=not is_square, return_cost=False)[0]
 
 
@@ -44,7 +63,10 @@ def cpu_peers(costs: Array) -> dict[str, Contestant]:
     is_square = costs.shape[1] == costs.shape[2]
 
     def totals(found: list[Any]) -> list[float]:
-        pairs = [one if isinstance(one, tuple) else (np.flatnonzero(one >= 0), one[one >= 0]) for one in found]
+        pairs = [
+            one if isinstance(one, tuple) else (np.flatnonzero(one >= 0), one[one >= 0])
+            for one in found
+        ]
         return [total_of(cost, *pair) for cost, pair in zip(costs, pairs, strict=True)]
 
     def contestant(peer: str) -> Timing:
@@ -53,7 +75,10 @@ def cpu_peers(costs: Array) -> dict[str, Contestant]:
             return timed(partial(solve, doubles[0]), lambda found: totals([found]))
         return timed(lambda: [solve(cost) for cost in doubles], totals)
 
-    return {peer: partial(contestant, peer) for peer in ("scipy", "lap", "lapx", "lapjv")[: 4 if is_square else 3]}
+    return {
+        peer: partial(contestant, peer)
+        for peer in ("scipy", "lap", "lapx", "lapjv")[: 4 if is_square else 3]
+    }
 
 
 def our_totals(found: Any) -> list[float]:
@@ -62,27 +87,44 @@ def our_totals(found: Any) -> list[float]:
 
 def on_cpu(make: Callable[[int], Array], seed: int) -> Contest:
     cost = make(seed)
-    return Contest(lambda: timed(lambda: motes.assign(cost), our_totals), cpu_peers(cost.reshape(-1, *cost.shape[-2:])), ROUNDING)
+    return Contest(
+        lambda: timed(lambda: motes.assign(cost), our_totals),
+        cpu_peers(cost.reshape(-1, *cost.shape[-2:])),
+        ROUNDING,
+    )
 
 
 def drop_in(n: int, seed: int) -> Contest:
     cost = cost_matrix("uniform", n, seed).astype(np.float64)
     work = partial(motes.scipy.linear_sum_assignment, cost)
-    return Contest(lambda: timed(work, lambda found: [total_of(cost, *found)]), cpu_peers(cost[None]), ROUNDING)
+    return Contest(
+        lambda: timed(work, lambda found: [total_of(cost, *found)]), cpu_peers(cost[None]), ROUNDING
+    )
 
 
 def threaded(make: Callable[[int], Array], seed: int) -> Contest:
     threads, work = many_threads(), partial(motes.assign, make(seed))
-    return Contest(lambda: timed(work, our_totals, threads), {"one thread": lambda: timed(work, our_totals)}, isolate_peers=False)
+    return Contest(
+        lambda: timed(work, our_totals, threads),
+        {"one thread": lambda: timed(work, our_totals)},
+        isolate_peers=False,
+    )
 
 
 def sparse(seed: int) -> Contest:
     n, rng = 100_000, np.random.default_rng(seed)
     columns = np.column_stack([rng.permutation(n), rng.integers(0, n, (n, 9))])
-    cost = scipy.sparse.csr_array((rng.random(10 * n), (np.repeat(np.arange(n), 10), columns.ravel())))
+    cost = scipy.sparse.csr_array(
+        (rng.random(10 * n), (np.repeat(np.arange(n), 10), columns.ravel()))
+    )
     return Contest(
         lambda: timed(lambda: motes.assign(cost), lambda found: float(found.total)),
-        {"scipy": lambda: timed(lambda: min_weight_full_bipartite_matching(cost), lambda found: total_of(cost, *found))},
+        {
+            "scipy": lambda: timed(
+                lambda: min_weight_full_bipartite_matching(cost),
+                lambda found: total_of(cost, *found),
+            )
+        },
         ROUNDING,
     )
 
@@ -90,13 +132,24 @@ def sparse(seed: int) -> Contest:
 def on_gpu(make: Callable[[int], Array], seed: int) -> Contest:
     torch = torch_on_gpu()
     cost = torch.as_tensor(make(seed), device="cuda")
-    through_host = {"motes on one core": lambda: timed_on_gpu(lambda: motes.assign(cost, device="cpu"), our_totals)}
-    return Contest(lambda: timed_on_gpu(lambda: motes.assign(cost), our_totals), through_host, ROUNDING, isolate_peers=False)
+    through_host = {
+        "motes on one core": lambda: timed_on_gpu(
+            lambda: motes.assign(cost, device="cpu"), our_totals
+        )
+    }
+    return Contest(
+        lambda: timed_on_gpu(lambda: motes.assign(cost), our_totals),
+        through_host,
+        ROUNDING,
+        isolate_peers=False,
+    )
 
 
 def huge_on_gpu(seed: int) -> Contest:
     torch = torch_on_gpu()
-    cost = torch.rand(50_000, 50_000, device="cuda", generator=torch.Generator("cuda").manual_seed(seed))
+    cost = torch.rand(
+        50_000, 50_000, device="cuda", generator=torch.Generator("cuda").manual_seed(seed)
+    )
     return Contest(lambda: timed_on_gpu(lambda: motes.assign(cost)))
 
 
@@ -127,11 +180,28 @@ def rows() -> Iterator[Row]:
         for family in MAIN_COSTS + (AWKWARD_COSTS if n < 8192 else ()):
             make = partial(cost_matrix, family, n)
             group = "main" if family in MAIN_COSTS else "awkward"
-            ratio = 1 if group == "awkward" else 4 if n == 1024 else 6 if family == "ints_narrow" else 10
+            ratio = (
+                1
+                if group == "awkward"
+                else 4
+                if n == 1024
+                else 6
+                if family == "ints_narrow"
+                else 10
+            )
             yield Row(f"assign/cpu/{group}/{n}/{family}", partial(on_cpu, make), ratio)
             if n > 1024:
-                seconds = GPU_MILLISECONDS[family] / 1e3 * (1 if n == 4096 else 3.5) if group == "main" else None
-                yield Row(f"assign/gpu/{group}/{n}/{family}", partial(on_gpu, make), None if seconds else 1, seconds)
+                seconds = (
+                    GPU_MILLISECONDS[family] / 1e3 * (1 if n == 4096 else 3.5)
+                    if group == "main"
+                    else None
+                )
+                yield Row(
+                    f"assign/gpu/{group}/{n}/{family}",
+                    partial(on_gpu, make),
+                    None if seconds else 1,
+                    seconds,
+                )
     for n in (4, 8, 16, 32, 64, 128, 256):
         yield Row(f"assign/cpu/drop-in/{n}", partial(drop_in, n), 2 if n >= 32 else None)
     yield Row("assign/cpu/wide", partial(on_cpu, partial(rectangle, (1000, 20_000))), 3)
@@ -140,7 +210,14 @@ def rows() -> Iterator[Row]:
     yield Row("assign/gpu/huge", huge_on_gpu, seconds=0.5)
     for family in ("uniform", "euclidean"):
         for shape in BATCH_SHAPES:
-            name, make = f"batch/{family}/{'x'.join(map(str, shape))}", partial(cost_batch, family, shape)
+            name, make = (
+                f"batch/{family}/{'x'.join(map(str, shape))}",
+                partial(cost_batch, family, shape),
+            )
             yield Row(f"assign/cpu/{name}", partial(on_cpu, make), 2.5)
             yield Row(f"assign/threads/{name}", partial(threaded, make), 10)
-            yield Row(f"assign/gpu/{name}", partial(batch_on_gpu, make), 1.3 if (family, shape[1]) == ("euclidean", 128) else 2)
+            yield Row(
+                f"assign/gpu/{name}",
+                partial(batch_on_gpu, make),
+                1.3 if (family, shape[1]) == ("euclidean", 128) else 2,
+            )

@@ -13,9 +13,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import motes
 import threadpoolctl
 
-import motes
 from benchmarks.workloads import Array
 
 
@@ -53,7 +53,9 @@ class Row:
     seconds: float | None = None
 
 
-def timed(work: Callable[[], Any], answer: Callable[[Any], Any] | None = None, threads: int = 1) -> Timing:
+def timed(
+    work: Callable[[], Any], answer: Callable[[Any], Any] | None = None, threads: int = 1
+) -> Timing:
     """The median of runs that fill about half a second. A slower call is run once."""
     with threadpoolctl.threadpool_limits(threads):
         motes.set_threads(threads)
@@ -100,7 +102,9 @@ def timed_natively(work: str, device: str, values: Array, *numbers: float) -> di
         file.flush()
         program = os.environ.get("MOTES_BENCH", "build/dev/bin/motes_bench")
         command = [program, work, device, values.dtype.name, file.name, *map(str, numbers)]
-        lines = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
+        lines = subprocess.run(
+            command, check=True, stdout=subprocess.PIPE, text=True
+        ).stdout.splitlines()
     return {
         name: Timing(float(seconds), None if math.isnan(float(answer)) else float(answer))
         for name, seconds, answer in map(str.split, lines)
@@ -119,7 +123,7 @@ def data_file(name: str) -> Path:
 
 
 def use_peer_folder(name: str) -> None:
-    """Some peers install modules of the same name, so each has a folder of its own in MOTES_PEERS."""
+    """Some peers install modules of the same name, so each has its own folder in MOTES_PEERS."""
     folder = Path(os.environ.get("MOTES_PEERS", "build/peers"), name)
     if not folder.is_dir():
         raise Unavailable(f"{folder} is missing")

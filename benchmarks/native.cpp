@@ -22,16 +22,21 @@ using namespace motes;
 
 /// The clock stops when the device is idle. Freeing the result is not timed, as in Python.
 template <class Work, class Answer>
-void report(const char* name, Device device, Work work, Answer answer) {
+void report(const char* name, Device device, const Work& work, Answer answer) {
   using Clock = std::chrono::steady_clock;
   std::vector<double> seconds;
   double found = 0;
-  for (double spent = 0; seconds.size() < 4 || (spent < 0.3 && seconds.size() < 500); spent += seconds.size() > 1 ? seconds.back() : 0) {
+  double spent = 0;
+  while (seconds.size() < 4 || (spent < 0.3 && seconds.size() < 500)) {
     const auto start = Clock::now();
     const auto result = work();
     synchronize(device);
     seconds.push_back(std::chrono::duration<double>(Clock::now() - start).count());
-    if (seconds.size() == 1) found = answer(result);
+    if (seconds.size() == 1) {
+      found = answer(result);
+    } else {
+      spent += seconds.back();
+    }
   }
   std::ranges::sort(seconds);
   std::printf("%s %.9g %.17g\n", name, seconds[seconds.size() / 2], found);
@@ -61,15 +66,21 @@ void time_sum(View<const T, 1> values) {
   report("motes", device, [&] { return sum_to_array(values, {.threads = 1}); }, no_answer);
   if (!device.is_cuda()) {
     volatile std::uint64_t sink = 0;
-    report("plain-read", device, [&] {
-      sink = read_plainly(reinterpret_cast<const char*>(values.data()), values.bytes());
-      return std::uint64_t{sink};
-    }, no_answer);
+    report(
+        "plain-read", device,
+        [&] {
+          sink = read_plainly(reinterpret_cast<const char*>(values.data()), values.bytes());
+          return std::uint64_t{sink};
+        },
+        no_answer);
   } else if constexpr (MOTES_WITH_CUDA) {
-    report("cub", device, [reduce = cub_sum(values)] {
-      reduce();
-      return 0;
-    }, no_answer);
+    report(
+        "cub", device,
+        [reduce = cub_sum(values)] {
+          reduce();
+          return 0;
+        },
+        no_answer);
   }
 }
 
@@ -78,7 +89,8 @@ void time_hough(View<const T, 2> hits) {
   const auto count = [](const auto& peaks) { return static_cast<double>(peaks.size()); };
   report("motes", hits.device(), [&] { return hough_peaks(hits, {}, {.threads = 1}); }, count);
   if (hits.device().is_cuda()) return;
-  report("dense-accumulator", hits.device(), [&] { return reference::hough_peaks(hits, {}); }, count);
+  report(
+      "dense-accumulator", hits.device(), [&] { return reference::hough_peaks(hits, {}); }, count);
 }
 
 /// `numbers` is the radius, the points in each set, and then any cell vectors.
@@ -86,22 +98,32 @@ template <class T>
 void time_neighbors(View<const T, 2> points, const std::vector<T>& numbers) {
   NeighborOptions<T> options;
   std::vector<std::int64_t> offsets;
-  for (std::int64_t row = 0; row <= points.extent(0); row += static_cast<std::int64_t>(numbers[1])) offsets.push_back(row);
+  for (std::int64_t row = 0; row <= points.extent(0);
+       row += static_cast<std::int64_t>(numbers[1])) {
+    offsets.push_back(row);
+  }
   if (offsets.size() > 2) options.offsets = offsets;
   if (numbers.size() > 2) options.cell = Cell<T>::vectors({&numbers[2], {3, 3}});
-  report("motes", points.device(), [&] { return neighbors(points, numbers[0], options); },
-         [](const auto& list) { return static_cast<double>(list.indices.size()); });
+  report(
+      "motes", points.device(), [&] { return neighbors(points, numbers[0], options); },
+      [](const auto& list) { return static_cast<double>(list.indices.size()); });
 }
 
 template <class T>
 void run(const std::vector<std::string>& arguments) {
-  const auto count = static_cast<std::int64_t>(std::filesystem::file_size(arguments[3]) / sizeof(T));
+  const auto count =
+      static_cast<std::int64_t>(std::filesystem::file_size(arguments[3]) / sizeof(T));
   auto values = default_allocator().array<T, 1>({count}, Device::cpu());
-  std::ifstream(arguments[3], std::ios::binary).read(reinterpret_cast<char*>(values.data()), static_cast<std::streamsize>(values.bytes()));
-  if (const Device device = Device::parse(arguments[1]); device.is_cuda()) values = copy_to(device, values);
+  std::ifstream(arguments[3], std::ios::binary)
+      .read(reinterpret_cast<char*>(values.data()), static_cast<std::streamsize>(values.bytes()));
+  if (const Device device = Device::parse(arguments[1]); device.is_cuda()) {
+    values = copy_to(device, values);
+  }
   const View<const T, 2> points(values.data(), {count / 3, 3}, values.device());
   std::vector<T> numbers;
-  for (std::size_t i = 4; i < arguments.size(); ++i) numbers.push_back(static_cast<T>(std::stod(arguments[i])));
+  for (std::size_t i = 4; i < arguments.size(); ++i) {
+    numbers.push_back(static_cast<T>(std::stod(arguments[i])));
+  }
 
   if (arguments[0] == "sum") return time_sum<T>(values);
   if (arguments[0] == "hough") return time_hough(points);
@@ -113,7 +135,9 @@ void run(const std::vector<std::string>& arguments) {
 
 int main(int count, char** words) try {
   const std::vector<std::string> arguments(words + 1, words + count);
-  if (arguments.size() < 4) throw InvalidArgument("usage: motes_bench WORK DEVICE float32|float64 FILE [NUMBER...]");
+  if (arguments.size() < 4) {
+    throw InvalidArgument("usage: motes_bench WORK DEVICE float32|float64 FILE [NUMBER...]");
+  }
   if (arguments[2] == "float32") {
     run<float>(arguments);
   } else {

@@ -7,10 +7,13 @@
 template <class T>
 std::function<void()> cub_sum(motes::View<const T, 1> values) {
   const auto allocate = [&](std::size_t bytes) {
-    return motes::default_allocator().array<char, 1>({static_cast<std::int64_t>(bytes)}, values.device()).memory();
+    return motes::default_allocator()
+        .array<char, 1>({static_cast<std::int64_t>(bytes)}, values.device())
+        .memory();
   };
   const auto reduce = [values, total = allocate(sizeof(T))](void* scratch, std::size_t bytes) {
-    if (cub::DeviceReduce::Sum(scratch, bytes, values.data(), static_cast<T*>(total.get()), values.size()) != cudaSuccess) {
+    if (cub::DeviceReduce::Sum(scratch, bytes, values.data(), static_cast<T*>(total.get()),
+                               values.size()) != cudaSuccess) {
       throw std::runtime_error("CUB failed");
     }
     return bytes;

@@ -4,30 +4,55 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+import motes
 import numpy as np
 from scipy.spatial import cKDTree
 
-import motes
-from benchmarks.harness import Contest, Row, Timing, Unavailable, data_file, many_threads, native_contest, timed, timed_natively, timed_on_gpu, torch_on_gpu
+from benchmarks.harness import (
+    Contest,
+    Row,
+    Timing,
+    Unavailable,
+    data_file,
+    many_threads,
+    native_contest,
+    timed,
+    timed_natively,
+    timed_on_gpu,
+    torch_on_gpu,
+)
 from benchmarks.workloads import Array, cloud
 
 # The ratio on one CPU thread, and milliseconds on an H100.
 TARGETS = {
-    "uniform_1m": (15, 0.8), "periodic_100k": (15, 0.18), "triclinic_100k": (15, 0.22), "clustered_300k": (15, 0.95),
-    "outlier_100k": (10, 0.2), "sparse_80k": (6, 0.09), "small_1k": (5, 0.04), "systems_1024x100": (10, 0.3), "room_scan": (5, 1),
+    "uniform_1m": (15, 0.8),
+    "periodic_100k": (15, 0.18),
+    "triclinic_100k": (15, 0.22),
+    "clustered_300k": (15, 0.95),
+    "outlier_100k": (10, 0.2),
+    "sparse_80k": (6, 0.09),
+    "small_1k": (5, 0.04),
+    "systems_1024x100": (10, 0.3),
+    "room_scan": (5, 1),
 }
 
 
 class Scene:
     def __init__(self, name: str, seed: int) -> None:
         if name == "room_scan":
-            self.points, self.radius, self.cell = np.load(data_file("neighbors/room_scan1.npy")).astype(float), 0.02, None
+            self.points, self.radius, self.cell = (
+                np.load(data_file("neighbors/room_scan1.npy")).astype(float),
+                0.02,
+                None,
+            )
         else:
             self.points, self.radius, self.cell = cloud(name, seed)
         self.set_size = 100 if name.startswith("systems") else len(self.points)
 
     def search(self, points: Any) -> Callable[[], Any]:
-        offsets = np.arange(0, len(points) + 1, self.set_size) if self.set_size < len(points) else None
+        offsets = (
+            np.arange(0, len(points) + 1, self.set_size) if self.set_size < len(points) else None
+        )
         return partial(motes.neighbors, points, self.radius, cell=self.cell, offsets=offsets)
 
     def loop(self, count_entries: Callable[[Array], int]) -> Timing:
@@ -43,8 +68,15 @@ def entries(found: Any) -> int:
 def with_scipy(scene: Scene) -> Timing:
     if scene.cell is not None and not np.array_equal(scene.cell, np.eye(3)):
         raise Unavailable("no triclinic cells")
-    build = partial(cKDTree, boxsize=None if scene.cell is None else 1.0, balanced_tree=False, compact_nodes=False)
-    return scene.loop(lambda points: 2 * len(build(points).query_pairs(scene.radius, output_type="ndarray")))
+    build = partial(
+        cKDTree,
+        boxsize=None if scene.cell is None else 1.0,
+        balanced_tree=False,
+        compact_nodes=False,
+    )
+    return scene.loop(
+        lambda points: 2 * len(build(points).query_pairs(scene.radius, output_type="ndarray"))
+    )
 
 
 def with_vesin(scene: Scene) -> Timing:
@@ -53,7 +85,11 @@ def with_vesin(scene: Scene) -> Timing:
     calculator = vesin.NeighborList(cutoff=scene.radius, full_list=True, n_threads=1)
     periodic = scene.cell is not None
     box = np.zeros((3, 3)) if scene.cell is None else scene.cell
-    return scene.loop(lambda points: len(calculator.compute(points, box, periodic, "PS" if periodic else "P", copy=False)[0]))
+    return scene.loop(
+        lambda points: len(
+            calculator.compute(points, box, periodic, "PS" if periodic else "P", copy=False)[0]
+        )
+    )
 
 
 def with_matscipy(scene: Scene) -> Timing:
@@ -61,25 +97,40 @@ def with_matscipy(scene: Scene) -> Timing:
 
     periodic = scene.cell is not None
     options = {"cutoff": scene.radius, "cell": scene.cell, "pbc": [periodic] * 3}
-    return scene.loop(lambda points: len(neighbour_list("ijS" if periodic else "ij", positions=points, **options)[0]))
+    return scene.loop(
+        lambda points: len(
+            neighbour_list("ijS" if periodic else "ij", positions=points, **options)[0]
+        )
+    )
 
 
 def on_cpu(name: str, seed: int) -> Contest:
     scene = Scene(name, seed)
     peers = {"scipy": with_scipy, "vesin": with_vesin, "matscipy": with_matscipy}
-    return Contest(lambda: timed(scene.search(scene.points), entries), {peer: partial(run, scene) for peer, run in peers.items()})
+    return Contest(
+        lambda: timed(scene.search(scene.points), entries),
+        {peer: partial(run, scene) for peer, run in peers.items()},
+    )
 
 
 def threaded(seed: int) -> Contest:
     threads, scene = many_threads(), Scene("uniform_1m", seed)
     work = scene.search(scene.points)
-    return Contest(lambda: timed(work, entries, threads), {"one thread": lambda: timed(work, entries)}, isolate_peers=False)
+    return Contest(
+        lambda: timed(work, entries, threads),
+        {"one thread": lambda: timed(work, entries)},
+        isolate_peers=False,
+    )
 
 
 def from_cpp(name: str, dtype: str, seed: int) -> Contest:
     scene = Scene(name, seed)
     cell = [] if scene.cell is None else scene.cell.ravel().tolist()
-    return native_contest(timed_natively("neighbors", "cuda", scene.points.astype(dtype), scene.radius, scene.set_size, *cell))
+    return native_contest(
+        timed_natively(
+            "neighbors", "cuda", scene.points.astype(dtype), scene.radius, scene.set_size, *cell
+        )
+    )
 
 
 def from_python(name: str, seed: int) -> Contest:
@@ -95,18 +146,66 @@ def from_python(name: str, seed: int) -> Contest:
         periodic = scene.cell is not None
         box = torch.as_tensor(np.zeros((3, 3)) if scene.cell is None else scene.cell, device="cuda")
         try:
-            return timed_on_gpu(lambda: calculator.compute(points, box, periodic, "PS" if periodic else "P", copy=False), lambda found: len(found[0]))
+            return timed_on_gpu(
+                lambda: calculator.compute(
+                    points, box, periodic, "PS" if periodic else "P", copy=False
+                ),
+                lambda found: len(found[0]),
+            )
         except RuntimeError as error:
             raise Unavailable(str(error)) from error
 
-    return Contest(lambda: timed_on_gpu(scene.search(points), entries), {"vesin": peer}, isolate_peers=False)
+    return Contest(
+        lambda: timed_on_gpu(scene.search(points), entries), {"vesin": peer}, isolate_peers=False
+    )
+
+
+def nearest_on_cpu(seed: int) -> Contest:
+    points = cloud("uniform_1m", seed)[0]
+
+    def farthest(found: Any) -> Array:
+        return np.asarray(found[0][::1000, -1])
+
+    def with_pykdtree() -> Timing:
+        from pykdtree.kdtree import KDTree
+
+        return timed(lambda: KDTree(points).query(points, 17), farthest)
+
+    peers = {
+        "pykdtree": with_pykdtree,
+        "scipy": lambda: timed(
+            lambda: cKDTree(points, balanced_tree=False).query(points, 17), farthest
+        ),
+    }
+    return Contest(
+        lambda: timed(lambda: motes.nearest(points, 16), lambda found: farthest([found.distances])),
+        peers,
+        1e-12,
+    )
+
+
+def nearest_on_gpu(seed: int) -> Contest:
+    points = torch_on_gpu().as_tensor(cloud("uniform_1m", seed)[0], device="cuda")
+    return Contest(lambda: timed_on_gpu(lambda: motes.nearest(points, 16)))
 
 
 def rows() -> Iterator[Row]:
     for name, (ratio, milliseconds) in TARGETS.items():
         yield Row(f"neighbors/cpu/{name}", partial(on_cpu, name), ratio)
-        yield Row(f"neighbors/gpu/c++/{name}", partial(from_cpp, name, "float64"), seconds=milliseconds / 1e3)
+        yield Row(
+            f"neighbors/gpu/c++/{name}",
+            partial(from_cpp, name, "float64"),
+            seconds=milliseconds / 1e3,
+        )
         yield Row(f"neighbors/gpu/python/{name}", partial(from_python, name), 2)
+    yield Row("neighbors/cpu/nearest_1m", nearest_on_cpu, 4)
+    yield Row("neighbors/gpu/python/nearest_1m", nearest_on_gpu, seconds=3e-3)
     yield Row("neighbors/threads/uniform_1m", threaded, 5)
-    yield Row("neighbors/gpu/c++/uniform_1m-float32", partial(from_cpp, "uniform_1m", "float32"), seconds=0.65e-3)
-    yield Row("neighbors/gpu/c++/uniform_30m", partial(from_cpp, "uniform_30m", "float64"), seconds=30e-3)
+    yield Row(
+        "neighbors/gpu/c++/uniform_1m-float32",
+        partial(from_cpp, "uniform_1m", "float32"),
+        seconds=0.65e-3,
+    )
+    yield Row(
+        "neighbors/gpu/c++/uniform_30m", partial(from_cpp, "uniform_30m", "float64"), seconds=30e-3
+    )

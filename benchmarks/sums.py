@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
+import motes
 import numpy as np
 
-import motes
 from benchmarks.harness import Contest, Row, native_contest, timed, timed_natively, torch_on_gpu
 from benchmarks.workloads import summands
 
@@ -29,6 +29,8 @@ def rows() -> Iterator[Row]:
     for dtype in ("float32", "float64"):
         yield Row(f"sum/cpu/read/normal-{dtype}", partial(from_cpp, "normal", dtype, "cpu"), 0.87)
         for name, on_cpu, on_gpu in (("normal", 1, 0.97), ("wide", 0.5, 0.95)):
-            yield Row(f"sum/cpu/numpy/{name}-{dtype}", partial(beside_numpy, name, dtype, LARGE), on_cpu)
+            yield Row(
+                f"sum/cpu/numpy/{name}-{dtype}", partial(beside_numpy, name, dtype, LARGE), on_cpu
+            )
             yield Row(f"sum/gpu/{name}-{dtype}", partial(from_cpp, name, dtype, "cuda"), on_gpu)
     yield Row("sum/cpu/numpy/100-values", partial(beside_numpy, "normal", "float64", 100))

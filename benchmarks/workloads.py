@@ -9,10 +9,30 @@ from scipy.spatial.distance import cdist
 
 Array: TypeAlias = NDArray[Any]
 
-MAIN_COSTS = ("ints_narrow", "ints", "ints_wide", "uniform", "sq_euclidean", "euclidean", "product", "product_noise")
+MAIN_COSTS = (
+    "ints_narrow",
+    "ints",
+    "ints_wide",
+    "uniform",
+    "sq_euclidean",
+    "euclidean",
+    "product",
+    "product_noise",
+)
 AWKWARD_COSTS = (
-    "constant", "column_offsets", "row_offsets", "repeated_rows", "repeated_columns", "zero_padded", "clusters",
-    "integer_grid", "iou_like", "gated", "log_normal", "line", "easy",
+    "constant",
+    "column_offsets",
+    "row_offsets",
+    "repeated_rows",
+    "repeated_columns",
+    "zero_padded",
+    "clusters",
+    "integer_grid",
+    "iou_like",
+    "gated",
+    "log_normal",
+    "line",
+    "easy",
 )
 BATCH_SHAPES = ((4096, 32, 32), (256, 128, 128), (48, 900, 50))
 
@@ -99,7 +119,10 @@ def cloud(name: str, seed: int) -> tuple[Array, float, Array | None]:
     points = rng.random((n, 3))
     if name == "outlier_100k":
         points[777] = 1e4
-    cell = {"periodic_100k": np.eye(3), "triclinic_100k": np.array([[1, 0, 0], [0.3, 1, 0], [0.2, -0.25, 1]])}.get(name)
+    cell = {
+        "periodic_100k": np.eye(3),
+        "triclinic_100k": np.array([[1, 0, 0], [0.3, 1, 0], [0.2, -0.25, 1]]),
+    }.get(name)
     return points if cell is None else points @ cell, radius_for(50, n), cell
 
 

@@ -14,7 +14,7 @@ target_compile_options(motes_tests PRIVATE -O1)  # compiles in half the time
 target_include_directories(motes_tests PRIVATE .)
 target_link_libraries(motes_tests PRIVATE motes::motes GTest::gtest_main)
 
-set(shards 4)
+set(shards 5)  # not 4, or each would get one back end
 foreach(shard RANGE 1 ${shards})
   math(EXPR index "${shard} - 1")
   add_test(NAME motes_tests_${shard} COMMAND motes_tests --gtest_brief=1)

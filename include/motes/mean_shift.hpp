@@ -12,7 +12,8 @@ enum class Kernel : std::uint8_t { flat, gaussian };
 
 enum class Seeding : std::uint8_t {
   every_point,
-  /// The occupied nodes of a grid one bandwidth wide, in the order in which points first reach them.
+  /// The occupied nodes of a grid one bandwidth wide, in the order in which points first reach
+  /// them.
   bins
 };
 
@@ -41,7 +42,8 @@ struct Clusters {
   Array<T, 2> centers;
   /// The number of points with each label.
   Array<std::int64_t, 1> counts;
-  /// For each seed: where it ended, whether it stopped by `tol`, and how many steps came before its last.
+  /// For each seed: where it ended, whether it stopped by `tol`, and how many steps came before its
+  /// last.
   Array<T, 2> shifted;
   Array<bool, 1> converged;
   Array<std::int32_t, 1> iterations;
@@ -55,7 +57,8 @@ struct Clusters {
 /// Moves each seed uphill to a mode of the density of `points`, of shape (n, d), and merges the
 /// modes into clusters. With no bandwidth, each set uses `estimate_bandwidth`.
 Clusters<float> mean_shift(View<const float, 2> points, std::optional<double> bandwidth,
-                           const MeanShiftOptions<float>& options = {}, const Context& context = {});
+                           const MeanShiftOptions<float>& options = {},
+                           const Context& context = {});
 Clusters<double> mean_shift(View<const double, 2> points, std::optional<double> bandwidth,
                             const MeanShiftOptions<double>& options = {},
                             const Context& context = {});

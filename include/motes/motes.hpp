@@ -4,5 +4,6 @@
 #include "motes/core.hpp"
 #include "motes/hough.hpp"
 #include "motes/mean_shift.hpp"
+#include "motes/nearest.hpp"
 #include "motes/neighbors.hpp"
 #include "motes/sum.hpp"

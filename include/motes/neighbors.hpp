@@ -32,7 +32,8 @@ struct Cell {
   }
   /// The cell vectors as the rows of a (d, d) matrix.
   static Cell vectors(View<const T, 2> rows, Flags periodic = every_axis) {
-    return {{rows.data(), {1, rows.extent(0), rows.extent(1)}, rows.device()}, false, false, periodic};
+    return {
+        {rows.data(), {1, rows.extent(0), rows.extent(1)}, rows.device()}, false, false, periodic};
   }
   /// Such a matrix for each set of a batch: (sets, d, d).
   static Cell per_set(View<const T, 3> rows, Flags periodic = every_axis) {
@@ -60,8 +61,8 @@ struct NeighborOptions {
   bool sort = false;
   bool distances = false;
   bool vectors = false;
-  /// Gives the per-pair arrays this length, padded with index −1 and zeros. A GPU call then does not
-  /// wait, and can be captured in a CUDA graph.
+  /// Gives the per-pair arrays this length, padded with index −1 and zeros. A GPU call then does
+  /// not wait, and can be captured in a CUDA graph.
   std::optional<std::int64_t> capacity{};
 };
 

@@ -27,12 +27,14 @@ auto with_cost_type(const Input& costs, Visit visit) {
 
 template <class Costs>
 nb::tuple solve(const Costs& costs, const AssignOptions& options, const nb::tuple& setting) {
-  const auto found = Setting(setting).run([&](const Context& context) { return assign(costs, options, context); });
-  return to_tuple(found.col_of_row, found.row_of_col, found.status, found.total, found.row_duals, found.col_duals);
+  const auto found =
+      Setting(setting).run([&](const Context& context) { return assign(costs, options, context); });
+  return to_tuple(found.col_of_row, found.row_of_col, found.status, found.total, found.row_duals,
+                  found.col_duals);
 }
 
-nb::tuple assign_dense(const Input& cost, bool transposed, const OptionalInput& sizes, const Goal& goal,
-                       const nb::tuple& setting) {
+nb::tuple assign_dense(const Input& cost, bool transposed, const OptionalInput& sizes,
+                       const Goal& goal, const nb::tuple& setting) {
   AssignOptions options = options_of(goal);
   options.transposed = transposed;
   options.sizes = view_of<int64_t, 2>(sizes, "sizes");
@@ -51,11 +53,13 @@ nb::tuple assign_list(const std::vector<Input>& costs, const Goal& goal, const n
   });
 }
 
-nb::tuple assign_sparse(std::array<int64_t, 2> shape, const OptionalInput& offsets, const OptionalInput& rows,
-                        const Input& columns, const Input& values, const Goal& goal, const nb::tuple& setting) {
+nb::tuple assign_sparse(std::array<int64_t, 2> shape, const OptionalInput& offsets,
+                        const OptionalInput& rows, const Input& columns, const Input& values,
+                        const Goal& goal, const nb::tuple& setting) {
   return with_cost_type(values, [&]<class Cost>() {
     return solve(SparseCosts<Cost>{shape, view_of<int64_t, 1>(offsets, "the row offsets"),
-                                   view_of<int32_t, 1>(rows, "the rows"), view_of<int32_t, 1>(columns, "the columns"),
+                                   view_of<int32_t, 1>(rows, "the rows"),
+                                   view_of<int32_t, 1>(columns, "the columns"),
                                    view_of<Cost, 1>(values, "the values")},
                  options_of(goal), setting);
   });
@@ -78,8 +82,8 @@ class Buffer {
 };
 
 /// `cost` is a contiguous host matrix, and `col_of_row` has an int64 for each of its rows.
-int assign_columns(nb::handle cost, bool is_float, bool transposed, bool maximize, nb::handle col_of_row,
-                   const nb::tuple& setting) {
+int assign_columns(nb::handle cost, bool is_float, bool transposed, bool maximize,
+                   nb::handle col_of_row, const nb::tuple& setting) {
   const Buffer in(cost, PyBUF_ND);
   const Buffer out(col_of_row, PyBUF_WRITABLE);
   if (in->ndim != 2) throw InvalidArgument("cost must be 2-D");
@@ -90,12 +94,15 @@ int assign_columns(nb::handle cost, bool is_float, bool transposed, bool maximiz
                          {.maximize = maximize, .transposed = transposed}, context);
     };
     constexpr Py_ssize_t too_brief_to_release = 4096;
-    return static_cast<int>(in->len <= too_brief_to_release ? work({}) : Setting(setting).run(work));
+    return static_cast<int>(in->len <= too_brief_to_release ? work({})
+                                                            : Setting(setting).run(work));
   };
   if (in->itemsize == 8) {
-    return is_float ? solve_as(static_cast<const double*>(in->buf)) : solve_as(static_cast<const int64_t*>(in->buf));
+    return is_float ? solve_as(static_cast<const double*>(in->buf))
+                    : solve_as(static_cast<const int64_t*>(in->buf));
   }
-  return is_float ? solve_as(static_cast<const float*>(in->buf)) : solve_as(static_cast<const int32_t*>(in->buf));
+  return is_float ? solve_as(static_cast<const float*>(in->buf))
+                  : solve_as(static_cast<const int32_t*>(in->buf));
 }
 
 }  // namespace

@@ -33,7 +33,9 @@ template <class T, int Rank>
 View<const T, Rank> view_of(const Input& array, const char* name) {
   require_layout(array, name, Rank, nb::dtype<T>());
   Extents<Rank> extents{};
-  for (int axis = 0; axis < Rank; ++axis) extents[axis] = static_cast<std::int64_t>(array.shape(axis));
+  for (int axis = 0; axis < Rank; ++axis) {
+    extents[axis] = static_cast<std::int64_t>(array.shape(axis));
+  }
   return {static_cast<const T*>(array.data()), extents, device_of(array)};
 }
 
@@ -76,14 +78,16 @@ class Setting final : Allocator {
   Context context_;
 };
 
-nb::object export_array(const void* data, std::span<const std::int64_t> extents, nb::dlpack::dtype dtype,
-                        Device device, const std::shared_ptr<void>& memory);
+nb::object export_array(const void* data, std::span<const std::int64_t> extents,
+                        nb::dlpack::dtype dtype, Device device,
+                        const std::shared_ptr<void>& memory);
 
 /// NumPy on the host. On a GPU, the caller's own kind if it allocated the memory, or else DLPack.
 template <class T, int Rank>
 nb::object to_python(const Array<T, Rank>& array) {
   using Element = std::conditional_t<std::is_enum_v<T>, std::int8_t, T>;
-  return export_array(array.data(), array.extents(), nb::dtype<Element>(), array.device(), array.memory());
+  return export_array(array.data(), array.extents(), nb::dtype<Element>(), array.device(),
+                      array.memory());
 }
 
 template <class... Arrays>

@@ -22,11 +22,14 @@ struct PythonOwner {
 
 std::string name_of(ElementType type) {
   if (type.kind == ElementType::Kind::boolean) return "bool";
-  return (type.kind == ElementType::Kind::floating ? "float" : "int") + std::to_string(8 * type.bytes);
+  return (type.kind == ElementType::Kind::floating ? "float" : "int") +
+         std::to_string(8 * type.bytes);
 }
 
-nb::object part_of_python_array(const PythonOwner& owner, std::int64_t first, std::span<const std::int64_t> extents) {
-  const std::int64_t count = std::accumulate(extents.begin(), extents.end(), std::int64_t{1}, std::multiplies{});
+nb::object part_of_python_array(const PythonOwner& owner, std::int64_t first,
+                                std::span<const std::int64_t> extents) {
+  const std::int64_t count =
+      std::accumulate(extents.begin(), extents.end(), std::int64_t{1}, std::multiplies{});
   nb::object array = nb::borrow(owner.array);
   if (count != owner.count) array = array[nb::slice(first, first + count)];
   if (extents.size() == 1) return array;
@@ -40,15 +43,20 @@ nb::object part_of_python_array(const PythonOwner& owner, std::int64_t first, st
 Device device_of(const Input& array) {
   const int type = array.device_type();
   if (type == nb::device::cpu::value || type == nb::device::cuda_host::value) return Device::cpu();
-  if (type == nb::device::cuda::value || type == nb::device::cuda_managed::value) return Device::cuda(array.device_id());
+  if (type == nb::device::cuda::value || type == nb::device::cuda_managed::value) {
+    return Device::cuda(array.device_id());
+  }
   throw InvalidArgument("arrays must be on the CPU or on a CUDA GPU");
 }
 
 void require_layout(const Input& array, const char* name, int rank, nb::dlpack::dtype dtype) {
   if (static_cast<int>(array.ndim()) != rank) {
     std::string shape;
-    for (std::size_t axis = 0; axis < array.ndim(); ++axis) shape += (axis > 0 ? ", " : "") + std::to_string(array.shape(axis));
-    throw InvalidArgument(std::string(name) + " must be " + std::to_string(rank) + "-D, but its shape is (" + shape + ")");
+    for (std::size_t axis = 0; axis < array.ndim(); ++axis) {
+      shape += (axis > 0 ? ", " : "") + std::to_string(array.shape(axis));
+    }
+    throw InvalidArgument(std::string(name) + " must be " + std::to_string(rank) +
+                          "-D, but its shape is (" + shape + ")");
   }
   bool usable = array.dtype() == dtype;
   std::int64_t stride = 1;
@@ -56,12 +64,18 @@ void require_layout(const Input& array, const char* name, int rank, nb::dlpack::
     usable &= array.shape(axis) == 1 || array.stride(axis) == stride;
     stride *= static_cast<std::int64_t>(array.shape(axis));
   }
-  if (!usable) throw InvalidArgument(std::string(name) + " must be contiguous, and of a type that needs no conversion");
+  if (!usable) {
+    throw InvalidArgument(std::string(name) +
+                          " must be contiguous, and of a type that needs no conversion");
+  }
 }
 
 Setting::Setting(const nb::tuple& setting) : allocate_(setting[2]) {
-  if (!setting[0].is_none()) context_.device = Device::parse(nb::cast<std::string_view>(setting[0]));
-  context_.stream = reinterpret_cast<CUstream_st*>(nb::cast<std::uintptr_t>(setting[1]));  // NOLINT(performance-no-int-to-ptr)
+  if (!setting[0].is_none()) {
+    context_.device = Device::parse(nb::cast<std::string_view>(setting[0]));
+  }
+  context_.stream = reinterpret_cast<CUstream_st*>(
+      nb::cast<std::uintptr_t>(setting[1]));  // NOLINT(performance-no-int-to-ptr)
   if (!allocate_.is_none()) context_.allocator = this;
   context_.cancelled = [] {
     const nb::gil_scoped_acquire held;
@@ -79,33 +93,42 @@ Setting::Setting(const nb::tuple& setting) : allocate_(setting[2]) {
   }
 }
 
-std::shared_ptr<void> Setting::allocate(ElementType type, std::int64_t count, Device device, CUstream_st* stream) {
+std::shared_ptr<void> Setting::allocate(ElementType type, std::int64_t count, Device device,
+                                        CUstream_st* stream) {
   if (!device.is_cuda()) return default_allocator().allocate(type, count, device, stream);
   const nb::gil_scoped_acquire held;
   const std::int64_t length = std::max<std::int64_t>(count, 1);  // so that it has an address
   const nb::object made = allocate_(length, name_of(type).c_str());
-  if (made.is_none()) throw OutOfMemory("cannot allocate " + std::to_string(length) + " " + name_of(type) + " values on " + device.name());
-  auto* const data = reinterpret_cast<void*>(nb::cast<std::uintptr_t>(made[1]));  // NOLINT(performance-no-int-to-ptr)
+  if (made.is_none()) {
+    throw OutOfMemory("cannot allocate " + std::to_string(length) + " " + name_of(type) +
+                      " values on " + device.name());
+  }
+  auto* const data = reinterpret_cast<void*>(
+      nb::cast<std::uintptr_t>(made[1]));  // NOLINT(performance-no-int-to-ptr)
   return {data, PythonOwner{nb::object(made[0]).release().ptr(), length}};
 }
 
-nb::object export_array(const void* data, std::span<const std::int64_t> extents, nb::dlpack::dtype dtype,
-                        Device device, const std::shared_ptr<void>& memory) {
+nb::object export_array(const void* data, std::span<const std::int64_t> extents,
+                        nb::dlpack::dtype dtype, Device device,
+                        const std::shared_ptr<void>& memory) {
   if (data == nullptr) return nb::none();
   if (const auto* owner = std::get_deleter<PythonOwner>(memory)) {
     const auto bytes = static_cast<const char*>(data) - static_cast<const char*>(memory.get());
     return part_of_python_array(*owner, bytes / (dtype.bits / 8), extents);
   }
-  const nb::capsule keeper(new std::shared_ptr<void>(memory),
-                           [](void* kept) noexcept { delete static_cast<std::shared_ptr<void>*>(kept); });
+  const nb::capsule keeper(new std::shared_ptr<void>(memory), [](void* kept) noexcept {
+    delete static_cast<std::shared_ptr<void>*>(kept);
+  });
   std::array<std::size_t, 3> shape{};
   std::ranges::copy(extents, shape.begin());
   void* const writable = const_cast<void*>(data);
   if (!device.is_cuda()) {
-    return nb::ndarray<nb::numpy>(writable, extents.size(), shape.data(), keeper, nullptr, dtype).cast();
+    return nb::ndarray<nb::numpy>(writable, extents.size(), shape.data(), keeper, nullptr, dtype)
+        .cast();
   }
   return nb::ndarray<nb::array_api>(writable, extents.size(), shape.data(), keeper, nullptr, dtype,
-                                    nb::device::cuda::value, device.index).cast();
+                                    nb::device::cuda::value, device.index)
+      .cast();
 }
 
 }  // namespace motes::python

@@ -26,8 +26,9 @@ NB_MODULE(_motes, module) {
   module.def("get_threads", get_threads);
   module.def("set_threads", set_threads);
   module.def("release_cached_memory", release_cached_memory);
-  module.def("synchronize", [](int index) { synchronize(Device::cuda(index)); },
-             nb::call_guard<nb::gil_scoped_release>());
+  module.def(
+      "synchronize", [](int index) { synchronize(Device::cuda(index)); },
+      nb::call_guard<nb::gil_scoped_release>());
 
   bind_assign(module);
   bind_hough(module);

@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "bindings.hpp"
+#include "motes/nearest.hpp"
 
 namespace motes::python {
 namespace {
@@ -19,8 +20,11 @@ struct Search {
 
   explicit Search(const nb::tuple& given) {
     std::size_t index = 0;
-    const auto read = [&]<class... Fields>(Fields&... fields) { ((fields = nb::cast<Fields>(given[index++])), ...); };
-    read(points, radius, radii, queries, cell, periodic, offsets, query_offsets, half, sort, distances, vectors, capacity);
+    const auto read = [&]<class... Fields>(Fields&... fields) {
+      ((fields = nb::cast<Fields>(given[index++])), ...);
+    };
+    read(points, radius, radii, queries, cell, periodic, offsets, query_offsets, half, sort,
+         distances, vectors, capacity);
   }
 
   template <class T>
@@ -32,7 +36,9 @@ struct Search {
   std::optional<Cell<T>> cell_as() const {
     if (!cell) return std::nullopt;
     typename Cell<T>::Flags flags{};
-    for (std::size_t axis = 0; axis < flags.size(); ++axis) flags[axis] = (periodic >> axis & 1) != 0;
+    for (std::size_t axis = 0; axis < flags.size(); ++axis) {
+      flags[axis] = (periodic >> axis & 1) != 0;
+    }
     if (cell->ndim() == 1) return Cell<T>::box(view_of<T, 1>(*cell, "cell"), flags);
     if (cell->ndim() == 3) return Cell<T>::per_set(view_of<T, 3>(*cell, "cell"), flags);
     return Cell<T>::vectors(view_of<T, 2>(*cell, "cell"), flags);
@@ -40,8 +46,15 @@ struct Search {
 
   template <class T>
   NeighborOptions<T> options() const {
-    return {view_of<T, 2>(queries, "queries"), cell_as<T>(), view_of<std::int64_t, 1>(offsets, "offsets"),
-            view_of<std::int64_t, 1>(query_offsets, "query_offsets"), half, sort, distances, vectors, capacity};
+    return {view_of<T, 2>(queries, "queries"),
+            cell_as<T>(),
+            view_of<std::int64_t, 1>(offsets, "offsets"),
+            view_of<std::int64_t, 1>(query_offsets, "query_offsets"),
+            half,
+            sort,
+            distances,
+            vectors,
+            capacity};
   }
 
   /// Returns `convert(work(points, radius, options, context))`.
@@ -51,14 +64,16 @@ struct Search {
       const auto view = view_of<T, 2>(points, "points");
       const Radius<T> reach = radius_as<T>();
       const NeighborOptions<T> chosen = options<T>();
-      return convert(Setting(setting).run([&](const Context& context) { return work(view, reach, chosen, context); }));
+      return convert(Setting(setting).run(
+          [&](const Context& context) { return work(view, reach, chosen, context); }));
     });
   }
 };
 
 constexpr auto list_to_python = [](const auto& list) {
-  return nb::make_tuple(list.first_row, to_tuple(list.offsets, list.indices, list.shifts, list.distances,
-                                                 list.vectors, list.overflow, list.required));
+  return nb::make_tuple(list.first_row,
+                        to_tuple(list.offsets, list.indices, list.shifts, list.distances,
+                                 list.vectors, list.overflow, list.required));
 };
 
 class Blocks {
@@ -67,7 +82,8 @@ class Blocks {
       : search_(search),
         blocks_(search_.run(
             setting,
-            [&]<class T>(View<const T, 2> points, auto radius, const auto& options, const Context& context) {
+            [&]<class T>(View<const T, 2> points, auto radius, const auto& options,
+                         const Context& context) {
               return NeighborBlocks<T>(points, radius, max_pairs, options, context);
             },
             [](auto blocks) { return Either(std::move(blocks)); })) {}
@@ -75,7 +91,8 @@ class Blocks {
   nb::object next(const nb::tuple& setting) {
     return std::visit(
         [&](auto& blocks) -> nb::object {
-          const auto block = Setting(setting).run([&](const Context& context) { return blocks.next(context); });
+          const auto block =
+              Setting(setting).run([&](const Context& context) { return blocks.next(context); });
           return block ? nb::object(list_to_python(*block)) : nb::none();
         },
         blocks_);
@@ -106,7 +123,9 @@ class List {
         list_to_python);
   }
 
-  std::int64_t rebuilds() const { return doubles_.rebuilds() + (floats_ ? floats_->rebuilds() : 0); }
+  std::int64_t rebuilds() const {
+    return doubles_.rebuilds() + (floats_ ? floats_->rebuilds() : 0);
+  }
 
  private:
   double radius_;
@@ -115,21 +134,35 @@ class List {
   std::optional<NeighborList<float>> floats_;
 };
 
-nb::object pairs(const Input& offsets, const Input& indices, std::int64_t first_row, const nb::tuple& setting) {
+nb::object pairs(const Input& offsets, const Input& indices, std::int64_t first_row,
+                 const nb::tuple& setting) {
   const auto bounds = view_of<std::int64_t, 1>(offsets, "offsets");
   const auto entries = view_of<std::int32_t, 1>(indices, "indices");
-  return to_python(Setting(setting).run([&](const Context& context) { return neighbor_pairs(bounds, entries, first_row, context); }));
+  return to_python(Setting(setting).run(
+      [&](const Context& context) { return neighbor_pairs(bounds, entries, first_row, context); }));
 }
 
 }  // namespace
 
 void bind_neighbors(nb::module_& module) {
   module.def("neighbors", [](const nb::tuple& search, const nb::tuple& setting) {
-    return Search(search).run(setting, [](const auto&... arguments) { return neighbors(arguments...); }, list_to_python);
+    return Search(search).run(
+        setting, [](const auto&... arguments) { return neighbors(arguments...); }, list_to_python);
   });
   module.def("count_neighbors", [](const nb::tuple& search, const nb::tuple& setting) {
-    return Search(search).run(setting, [](const auto&... arguments) { return count_neighbors(arguments...); },
-                              [](const auto& counts) { return to_python(counts); });
+    return Search(search).run(
+        setting, [](const auto&... arguments) { return count_neighbors(arguments...); },
+        [](const auto& counts) { return to_python(counts); });
+  });
+  module.def("nearest", [](const nb::tuple& search, int k, const nb::tuple& setting) {
+    return Search(search).run(
+        setting,
+        [&](auto points, auto, const auto& options, const Context& context) {
+          return nearest(points, k,
+                         {options.queries, options.cell, options.offsets, options.query_offsets},
+                         context);
+        },
+        [](const auto& found) { return to_tuple(found.indices, found.distances, found.shifts); });
   });
   module.def("neighbor_pairs", pairs);
   nb::class_<Blocks>(module, "NeighborBlocks")

@@ -1,6 +1,6 @@
 """Exact algorithms on points, on the CPU and on CUDA GPUs.
 
-Every function takes NumPy, PyTorch, CuPy or JAX arrays, and returns the same kind on the same device.
+Every function takes NumPy, PyTorch, CuPy or JAX arrays, and returns that kind, on their device.
 """
 
 from typing import TYPE_CHECKING

@@ -4,7 +4,15 @@ from motes._assign import Assignment, Status, assign
 from motes._hough import HoughPeaks, hough_peaks
 from motes._mean_shift import Clusters, estimate_bandwidth, mean_shift
 from motes._motes import DeviceError, Infeasible, InvalidArgument, OutOfMemory
-from motes._neighbors import NeighborList, Neighbors, count_neighbors, neighbor_blocks, neighbors
+from motes._neighbors import (
+    Nearest,
+    NeighborList,
+    Neighbors,
+    count_neighbors,
+    nearest,
+    neighbor_blocks,
+    neighbors,
+)
 from motes._runtime import (
     devices,
     get_threads,
@@ -23,6 +31,7 @@ __all__ = [
     "HoughPeaks",
     "Infeasible",
     "InvalidArgument",
+    "Nearest",
     "NeighborList",
     "Neighbors",
     "OutOfMemory",
@@ -35,6 +44,7 @@ __all__ = [
     "hough_peaks",
     "instruction_set",
     "mean_shift",
+    "nearest",
     "neighbor_blocks",
     "neighbors",
     "progress",

@@ -54,8 +54,12 @@ class Argument:
         # PyTorch has few operations on uint64, and in int64 what does not fit turns negative.
         signed = self.library.contiguous(self.array, "int64")
         least, most = int(signed.min()), int(signed.max())
-        if max(most, -least) > 2**bits - (dtype != "float64") or (self.dtype == "uint64" and least < 0):
-            raise InvalidArgument(f"{self.name} has integers beyond 2**{bits}, which {dtype} cannot hold")
+        if max(most, -least) > 2**bits - (dtype != "float64") or (
+            self.dtype == "uint64" and least < 0
+        ):
+            raise InvalidArgument(
+                f"{self.name} has integers beyond 2**{bits}, which {dtype} cannot hold"
+            )
 
 
 def optional(name: str, value: object) -> Argument | None:
@@ -67,15 +71,20 @@ def common_float_type(first: Argument, second: Argument | None) -> str:
 
 
 class Caller:
-    """One call into the extension. Its main input decides the stream, and the kind of the results."""
+    """One call into the extension. Its main input decides the stream and the results' kind."""
 
-    __slots__ = ("like", "library", "setting", "stream")
+    __slots__ = ("library", "like", "setting", "stream")
 
     def __init__(self, main: Argument, device: object) -> None:
         self.library = main.library
         self.like = main.array
         self.stream, allocate = main.library.queue_of(main.array)
-        self.setting = (None if device is None else str(device), self.stream, allocate, progress_listener.get())
+        self.setting = (
+            None if device is None else str(device),
+            self.stream,
+            allocate,
+            progress_listener.get(),
+        )
 
     def lend(self, argument: Argument | None, dtype: str) -> Any:
         if argument is None:
@@ -90,7 +99,10 @@ class Caller:
         return None if result is None else self.library.receive(result, self.like)
 
     def receive_all(self, results: Iterable[Array]) -> list[Array]:
-        return [None if result is None else self.library.receive(result, self.like) for result in results]
+        return [
+            None if result is None else self.library.receive(result, self.like)
+            for result in results
+        ]
 
     def receive_wide(self, result: Array) -> Array:
         return None if result is None else self.library.receive_wide(result, self.like)

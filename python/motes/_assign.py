@@ -74,8 +74,15 @@ def assign(
     >>> motes.assign([[4, 1], [2, 8]])
     Assignment(2 × 2, total=3)
     """
-    goal = (bool(maximize), bool(partial), None if cost_limit is None else float(cost_limit), bool(check))
-    is_list = isinstance(cost, list | tuple) and any(getattr(item, "ndim", 0) == 2 for item in cost[:1])
+    goal = (
+        bool(maximize),
+        bool(partial),
+        None if cost_limit is None else float(cost_limit),
+        bool(check),
+    )
+    is_list = isinstance(cost, list | tuple) and any(
+        getattr(item, "ndim", 0) == 2 for item in cost[:1]
+    )
     is_sparse = hasattr(cost, "tocsr") or "sparse" in str(getattr(cost, "layout", ""))
     if sizes is not None and (is_list or is_sparse):
         raise _motes.InvalidArgument("sizes goes only with a 3-D array of costs")
@@ -89,28 +96,38 @@ def assign(
     return Assignment(*fields)
 
 
-def _assign_dense(cost: Argument, sizes: object, goal: _Goal, device: object) -> tuple[Caller, tuple[Array, ...]]:
+def _assign_dense(
+    cost: Argument, sizes: object, goal: _Goal, device: object
+) -> tuple[Caller, tuple[Array, ...]]:
     if len(cost.array.shape) not in (2, 3):
-        raise _motes.InvalidArgument(f"cost must be 2-D, or 3-D for a batch, but its shape is {tuple(cost.array.shape)}")
+        raise _motes.InvalidArgument(
+            f"cost must be 2-D, or 3-D for a batch, but its shape is {tuple(cost.array.shape)}"
+        )
     is_contiguous = cost.library.is_contiguous
     transposed = not is_contiguous(cost.array) and is_contiguous(cost.array.swapaxes(-1, -2))
     if transposed:
         cost.array = cost.array.swapaxes(-1, -2)
     caller = Caller(cost, device)
     lent = caller.lend(cost, cost.cost_type)
-    return caller, _motes.assign_dense(lent, transposed, caller.lend_indices("sizes", sizes), goal, caller.setting)
+    return caller, _motes.assign_dense(
+        lent, transposed, caller.lend_indices("sizes", sizes), goal, caller.setting
+    )
 
 
-def _assign_list(costs: Sequence[object], goal: _Goal, device: object) -> tuple[Caller, tuple[Array, ...]]:
+def _assign_list(
+    costs: Sequence[object], goal: _Goal, device: object
+) -> tuple[Caller, tuple[Array, ...]]:
     items = [Argument(f"cost item {index}", cost) for index, cost in enumerate(costs)]
     types = {item.cost_type for item in items}
     dtype = min(types) if len(types) == 1 else "int64" if types == {"int32", "int64"} else "float64"
     caller = Caller(items[0], device)
-    return caller, _motes.assign_list([caller.lend(item, dtype) for item in items], goal, caller.setting)
+    return caller, _motes.assign_list(
+        [caller.lend(item, dtype) for item in items], goal, caller.setting
+    )
 
 
 def _stored_entries(cost: Any) -> tuple[object, object, object, object]:
-    """Row offsets or rows, then columns and values. Repeated entries add up, as they do in their library."""
+    """Row offsets or rows, then columns and values. Repeats add up, as in their library."""
     if hasattr(cost, "tocsr"):
         matrix = cost.tocsr()
         if not matrix.has_canonical_format:
@@ -125,13 +142,18 @@ def _stored_entries(cost: Any) -> tuple[object, object, object, object]:
 
 def _assign_sparse(cost: Any, goal: _Goal, device: object) -> tuple[Caller, tuple[Array, ...]]:
     if len(cost.shape) != 2:
-        raise _motes.InvalidArgument(f"a sparse cost must be 2-D, but its shape is {tuple(cost.shape)}")
+        raise _motes.InvalidArgument(
+            f"a sparse cost must be 2-D, but its shape is {tuple(cost.shape)}"
+        )
     offsets, rows, columns, stored = _stored_entries(cost)
     values = Argument("cost", stored)
     caller = Caller(values, device)
     return caller, _motes.assign_sparse(
-        tuple(cost.shape), caller.lend_indices("cost's row offsets", offsets),
+        tuple(cost.shape),
+        caller.lend_indices("cost's row offsets", offsets),
         None if rows is None else caller.lend(Argument("cost's rows", rows), "int32"),
-        caller.lend(Argument("cost's columns", columns), "int32"), caller.lend(values, values.cost_type),
-        goal, caller.setting,
+        caller.lend(Argument("cost's columns", columns), "int32"),
+        caller.lend(values, values.cost_type),
+        goal,
+        caller.setting,
     )

@@ -30,9 +30,17 @@ def attach_gradients(found: Any, points: Any, queries: Any, cell: Any, offsets: 
             vectors = vectors + shifts * cell
         else:
             if cell.ndim == 3:
-                sets = 0 if offsets is None else torch.bucketize(j, beside_points(offsets, torch.int64)[1:-1].contiguous(), right=True)
+                sets = (
+                    0
+                    if offsets is None
+                    else torch.bucketize(
+                        j, beside_points(offsets, torch.int64)[1:-1].contiguous(), right=True
+                    )
+                )
                 cell = cell[sets]
-            vectors = vectors + (shifts.unsqueeze(-1) * cell).sum(-2)  # a matrix product may use TF32
+            vectors = vectors + (shifts.unsqueeze(-1) * cell).sum(
+                -2
+            )  # a matrix product may use TF32
 
     is_pair = (j >= 0).unsqueeze(-1)
     if found.vectors is not None:

@@ -55,13 +55,22 @@ def hough_peaks(
         offsets: (sets + 1,), the bounds of independent events in `hits`.
         device: Where to compute. By default, where `hits` lives.
 
-    >>> motes.hough_peaks([[100.0, 5.0, 20.0]] * 4)
-    HoughPeaks(46 peaks)
+    >>> on_a_circle = [[x, 2000 - (2000**2 - x**2) ** 0.5, x] for x in (100, 200, 300, 400, 500)]
+    >>> peaks = motes.hough_peaks(on_a_circle, threshold=5)
+    >>> peaks.rho.round().tolist(), peaks.phi.round(2).tolist()
+    x
     """
     points = Argument("hits", hits)
     caller = Caller(points, device)
     found = _motes.hough_peaks(
-        caller.lend(points, points.float_type), sectors, theta_bins, rho_bins, phi_bins, rho_range, threshold,
-        caller.lend_indices("offsets", offsets), caller.setting,
+        caller.lend(points, points.float_type),
+        sectors,
+        theta_bins,
+        rho_bins,
+        phi_bins,
+        rho_range,
+        threshold,
+        caller.lend_indices("offsets", offsets),
+        caller.setting,
     )
     return HoughPeaks(*caller.receive_all(found))

@@ -1,4 +1,4 @@
-"""What differs between NumPy, PyTorch, CuPy and JAX. None is imported before its arrays are seen."""
+"""What differs between NumPy, PyTorch, CuPy and JAX. None is imported until its arrays come."""
 
 import sys
 from collections.abc import Callable
@@ -26,7 +26,9 @@ class Library:
         if type(x) is np.ndarray:
             return x
         if isinstance(x, np.ma.MaskedArray) and x.mask.any():
-            raise _motes.InvalidArgument("masked arrays are not supported; fill or drop what is masked")
+            raise _motes.InvalidArgument(
+                "masked arrays are not supported; fill or drop what is masked"
+            )
         if hasattr(x, "__dlpack__") and not hasattr(x, "__array__"):
             return np.from_dlpack(x)
         return np.asarray(x)
@@ -106,7 +108,11 @@ class Torch(Library):
         return x.resolve_neg().contiguous()
 
     def flat(self, x: Array) -> Array:
-        return x.permute(sorted(range(x.ndim), key=x.stride, reverse=True)).reshape(-1) if x.ndim != 1 else x
+        return (
+            x.permute(sorted(range(x.ndim), key=x.stride, reverse=True)).reshape(-1)
+            if x.ndim != 1
+            else x
+        )
 
     def queue_of(self, x: Array) -> tuple[int, Allocate | None]:
         if not x.is_cuda:
@@ -151,7 +157,9 @@ class CuPy(Library):
     def lend(self, x: Array, other_stream: int | None) -> object:
         no_wait = -1
         with x.device:
-            return x.__dlpack__(stream=no_wait if other_stream is None else other_stream or LEGACY_STREAM)
+            return x.__dlpack__(
+                stream=no_wait if other_stream is None else other_stream or LEGACY_STREAM
+            )
 
 
 class Jax(Library):
@@ -165,7 +173,9 @@ class Jax(Library):
 
     def adopt(self, x: object) -> Array:
         if isinstance(x, self.jax.core.Tracer):
-            raise TypeError("motes cannot be traced; call it outside jit, or through jax.pure_callback")
+            raise TypeError(
+                "motes cannot be traced; call it outside jit, or through jax.pure_callback"
+            )
         return x
 
     def is_contiguous(self, x: Array) -> bool:
@@ -247,4 +257,7 @@ def _library_for(kind: type) -> Library | None:
 
 def library_of(x: Any) -> Library:
     dlpack_cuda = 2
-    return _library_for(type(x)) or (OtherGpuLibrary() if x.__dlpack_device__()[0] == dlpack_cuda else NUMPY)
+    kind: type = type(x)
+    return _library_for(kind) or (
+        OtherGpuLibrary() if x.__dlpack_device__()[0] == dlpack_cuda else NUMPY
+    )

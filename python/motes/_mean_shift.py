@@ -51,7 +51,8 @@ def mean_shift(
 ) -> Clusters:
     """Moves seeds uphill to the modes of the points' density, and merges the modes into clusters.
 
-    With the flat kernel the rules are scikit-learn's. Results have the same bits on every device.
+    With the flat kernel the rules are scikit-learn's, and results have the same bits on every
+    device. With the Gaussian, devices agree to about `tol` bandwidths.
 
     Args:
         points: (n, d).
@@ -79,10 +80,18 @@ def mean_shift(
     dtype = common_float_type(cloud, given)
     caller = Caller(cloud, device)
     *arrays, bandwidths = _motes.mean_shift(
-        caller.lend(cloud, dtype), None if bandwidth is None else float(bandwidth), kernel == "gaussian",
-        cutoff, bins, caller.lend(given, dtype), caller.lend(optional("weights", weights), "float64"),
-        caller.lend_indices("offsets", offsets), caller.lend_indices("seed_offsets", seed_offsets),
-        tol, max_iter, caller.setting,
+        caller.lend(cloud, dtype),
+        None if bandwidth is None else float(bandwidth),
+        kernel == "gaussian",
+        cutoff,
+        bins,
+        caller.lend(given, dtype),
+        caller.lend(optional("weights", weights), "float64"),
+        caller.lend_indices("offsets", offsets),
+        caller.lend_indices("seed_offsets", seed_offsets),
+        tol,
+        max_iter,
+        caller.setting,
     )
     fields = [*caller.receive_all(arrays), float(bandwidths[0]) if offsets is None else bandwidths]
     return Clusters(*fields)

@@ -1,7 +1,7 @@
 """All pairs within a radius."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict, Unpack
 
@@ -15,7 +15,7 @@ from motes._libraries import Array
 
 @dataclass(slots=True, repr=False, eq=False)
 class Neighbors:
-    """Row i of the list is entries ``offsets[i]:offsets[i + 1]``. What was not asked for is None."""
+    """Row i is entries ``offsets[i]:offsets[i + 1]``. Fields not asked for are None."""
 
     offsets: Array
     """(rows + 1,), int64."""
@@ -37,20 +37,41 @@ class Neighbors:
         indices = Argument("indices", self.indices)
         caller = Caller(indices, None)
         offsets = caller.lend_indices("offsets", self.offsets)
-        return caller.receive(_motes.neighbor_pairs(offsets, caller.lend(indices, "int32"), self.first_row, caller.setting))
+        return caller.receive(
+            _motes.neighbor_pairs(
+                offsets, caller.lend(indices, "int32"), self.first_row, caller.setting
+            )
+        )
 
     def __repr__(self) -> str:
         return f"Neighbors({self.offsets.shape[0] - 1:,} rows, {self.indices.shape[0]:,} entries)"
 
 
-class CountOptions(TypedDict, total=False):
+@dataclass(slots=True, repr=False, eq=False)
+class Nearest:
+    """A row for each query, nearest first, with ties by index."""
+
+    indices: Array
+    """(queries, k), int32."""
+    distances: Array
+    shifts: Array | None
+    """(queries, k, d), with a cell, in which every periodic image counts as a point."""
+
+    def __repr__(self) -> str:
+        return f"Nearest({self.indices.shape[1]} for each of {self.indices.shape[0]:,} queries)"
+
+
+class NearestOptions(TypedDict, total=False):
     queries: object
     cell: object
     periodic: bool | Sequence[bool]
     offsets: object
     query_offsets: object
-    half: bool
     device: object
+
+
+class CountOptions(NearestOptions, total=False):
+    half: bool
 
 
 class ListOptions(CountOptions, total=False):
@@ -70,13 +91,21 @@ class StepOptions(TypedDict, total=False):
     device: object
 
 
-def periodic_bits(periodic: Any, points: Argument) -> int:
+def _periodic_bits(periodic: Any, points: Argument) -> int:
     every_axis = 0xFF
     if periodic is True or np.ndim(periodic) == 0:
         return every_axis if periodic else 0
     if (len(periodic),) != tuple(points.array.shape[1:]):
-        raise _motes.InvalidArgument(f"periodic has {len(periodic)} flags, but points has shape {tuple(points.array.shape)}")
+        raise _motes.InvalidArgument(
+            f"periodic has {len(periodic)} flags, but points has shape {tuple(points.array.shape)}"
+        )
     return sum(1 << axis for axis, flag in enumerate(periodic) if flag) & every_axis
+
+
+def _known(options: Mapping[str, object], accepted: type) -> Any:
+    if unknown := options.keys() - accepted.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    return options
 
 
 class _Search:
@@ -85,21 +114,44 @@ class _Search:
     __slots__ = ("arguments", "caller", "inputs")
 
     def __init__(
-        self, points: object, radius: Any, queries: object = None, cell: object = None,
-        periodic: bool | Sequence[bool] = True, offsets: object = None, query_offsets: object = None,
-        half: bool = False, sort: bool = False, distances: bool = False, vectors: bool = False,
-        capacity: int | None = None, device: object = None,
+        self,
+        points: object,
+        radius: Any,
+        queries: object = None,
+        cell: object = None,
+        periodic: bool | Sequence[bool] = True,
+        offsets: object = None,
+        query_offsets: object = None,
+        half: bool = False,
+        sort: bool = False,
+        distances: bool = False,
+        vectors: bool = False,
+        capacity: int | None = None,
+        device: object = None,
     ) -> None:
         cloud, asking = Argument("points", points), optional("queries", queries)
-        radii = None if isinstance(radius, float | int) or np.ndim(radius) == 0 else Argument("radius", radius)
+        radii = (
+            None
+            if isinstance(radius, float | int) or np.ndim(radius) == 0
+            else Argument("radius", radius)
+        )
         dtype = common_float_type(cloud, asking)
         self.caller = caller = Caller(cloud, device)
         self.inputs = (points, queries, cell, offsets)
         self.arguments = (
-            caller.lend(cloud, dtype), float(radius) if radii is None else 0.0, caller.lend(radii, dtype),
-            caller.lend(asking, dtype), caller.lend(optional("cell", cell), dtype), periodic_bits(periodic, cloud),
-            caller.lend_indices("offsets", offsets), caller.lend_indices("query_offsets", query_offsets),
-            bool(half), bool(sort), bool(distances), bool(vectors), capacity,
+            caller.lend(cloud, dtype),
+            float(radius) if radii is None else 0.0,
+            caller.lend(radii, dtype),
+            caller.lend(asking, dtype),
+            caller.lend(optional("cell", cell), dtype),
+            _periodic_bits(periodic, cloud),
+            caller.lend_indices("offsets", offsets),
+            caller.lend_indices("query_offsets", query_offsets),
+            bool(half),
+            bool(sort),
+            bool(distances),
+            bool(vectors),
+            capacity,
         )
 
     def result(self, found: tuple[int, tuple[Array, ...]]) -> Neighbors:
@@ -107,7 +159,9 @@ class _Search:
         result = Neighbors(*fields)
         if result.overflow is None:
             result.overflow = False
-        if (result.distances is not None or result.vectors is not None) and needs_gradients(*self.inputs[:3]):
+        if (result.distances is not None or result.vectors is not None) and needs_gradients(
+            *self.inputs[:3]
+        ):
             attach_gradients(result, *self.inputs)
         return result
 
@@ -149,7 +203,21 @@ def neighbors(
     >>> motes.neighbors([[0.0, 0.0], [0.5, 0.0], [2.0, 0.0]], 1.0).pairs().tolist()
     [[0, 1], [1, 0]]
     """
-    search = _Search(points, radius, queries, cell, periodic, offsets, query_offsets, half, sort, distances, vectors, capacity, device)
+    search = _Search(
+        points,
+        radius,
+        queries,
+        cell,
+        periodic,
+        offsets,
+        query_offsets,
+        half,
+        sort,
+        distances,
+        vectors,
+        capacity,
+        device,
+    )
     return search.result(_motes.neighbors(search.arguments, search.caller.setting))
 
 
@@ -159,28 +227,44 @@ def count_neighbors(points: object, radius: object, **options: Unpack[CountOptio
     >>> motes.count_neighbors([[0.0], [0.5], [1.25]], 1.0).tolist()
     [1, 2, 1]
     """
-    search = _Search(points, radius, **options)
+    search = _Search(points, radius, **_known(options, CountOptions))
     return search.caller.receive(_motes.count_neighbors(search.arguments, search.caller.setting))
 
 
-def neighbor_blocks(points: object, radius: object, *, max_pairs: int, **options: Unpack[ListOptions]) -> Iterator[Neighbors]:
-    """Yields `neighbors` in runs of rows, each with at most `max_pairs` entries unless one row has more.
+def nearest(points: object, k: int, **options: Unpack[NearestOptions]) -> Nearest:
+    """Exactly the `k` nearest points to each query. Without `queries`, a point leaves itself out.
 
-    The inputs must not change until the last block has been taken.
+    >>> motes.nearest([[0.0], [1.0], [3.0]], 2).indices.tolist()
+    [[1, 2], [0, 2], [1, 0]]
+    """
+    search = _Search(points, 0.0, **_known(options, NearestOptions))
+    return Nearest(
+        *search.caller.receive_all(_motes.nearest(search.arguments, k, search.caller.setting))
+    )
+
+
+def neighbor_blocks(
+    points: object, radius: object, *, max_pairs: int, **options: Unpack[ListOptions]
+) -> Iterator[Neighbors]:
+    """Yields `neighbors` in runs of rows, each with at most `max_pairs` entries.
+
+    A longer row is a block of its own. The inputs must not change until the last block is taken.
 
     >>> [block.first_row for block in motes.neighbor_blocks([[0.0]] * 4, 1.0, max_pairs=6)]
     [0, 2]
     """
-    search = _Search(points, radius, **options)
+    search = _Search(points, radius, **_known(options, ListOptions))
     blocks = _motes.NeighborBlocks(search.arguments, max_pairs, search.caller.setting)
-    return (search.result(found) for found in iter(lambda: blocks.next(search.caller.setting), None))
+    return (
+        search.result(found) for found in iter(lambda: blocks.next(search.caller.setting), None)
+    )
 
 
 class NeighborList:
     """`neighbors` for time stepping, with the same keywords but `queries`.
 
-    It keeps its grid until a point has moved more than half the `skin`, or the cell has changed, and
-    reuses the memory of results that you have dropped.
+    It keeps its grid until a point has moved more than half the `skin`, or the cell has changed,
+    and reuses the memory of results that you have dropped.
 
     >>> stepper = motes.NeighborList(1.0, skin=0.2, half=True)
     >>> stepper.update([[0.0], [1.05]]), stepper.update([[0.0], [0.99]]), stepper.rebuilds
@@ -188,10 +272,8 @@ class NeighborList:
     """
 
     def __init__(self, radius: float, skin: float = 0.0, **options: Unpack[StepOptions]) -> None:
-        if unknown := options.keys() - StepOptions.__annotations__.keys():
-            raise TypeError(f"NeighborList takes no keyword {min(unknown)!r}")
         self._native = _motes.NeighborList(float(radius), float(skin))
-        self._radius, self._skin, self._options = radius, skin, options
+        self._radius, self._skin, self._options = radius, skin, _known(options, StepOptions)
         self._lock = threading.Lock()
 
     @property

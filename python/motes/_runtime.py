@@ -8,7 +8,9 @@ import threadpoolctl
 
 from motes import _motes
 
-progress_listener: ContextVar[Callable[[float], object] | None] = ContextVar("progress", default=None)
+progress_listener: ContextVar[Callable[[float], object] | None] = ContextVar(
+    "progress", default=None
+)
 
 
 def devices() -> list[str]:

@@ -7,12 +7,16 @@ from numpy.typing import NDArray
 
 from motes._motes import assign_columns
 
+__all__ = ["linear_sum_assignment"]
+
 _ON_THE_CPU = (None, 0, None, None)
 _IS_FLOAT = {np.dtype(name): name[0] == "f" for name in ("float64", "float32", "int32", "int64")}
 _INFEASIBLE = 1
 
 
-def linear_sum_assignment(cost_matrix: Any, maximize: bool = False) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def linear_sum_assignment(
+    cost_matrix: Any, maximize: bool = False
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """The matched rows, in order, and their columns.
 
     It may choose differently from SciPy among equally good matchings, and solves large integers
@@ -33,12 +37,23 @@ def linear_sum_assignment(cost_matrix: Any, maximize: bool = False) -> tuple[NDA
     if flags.c_contiguous and flags.aligned:
         status = assign_columns(cost, is_float, False, bool(maximize), matched, _ON_THE_CPU)
     else:
-        status = assign_columns(np.require(cost.T, requirements="CA"), is_float, True, bool(maximize), matched, _ON_THE_CPU)
+        status = assign_columns(
+            np.require(cost.T, requirements=["C", "A"]),
+            is_float,
+            True,
+            bool(maximize),
+            matched,
+            _ON_THE_CPU,
+        )
 
     if status:
         if not is_float:  # too wide a range to be exact, which SciPy rounds
             return linear_sum_assignment(_as_float64(cost), maximize)
-        raise ValueError("cost matrix is infeasible" if status == _INFEASIBLE else "matrix contains invalid numeric entries")
+        raise ValueError(
+            "cost matrix is infeasible"
+            if status == _INFEASIBLE
+            else "matrix contains invalid numeric entries"
+        )
     if rows <= columns:
         return np.arange(rows), matched
     used = np.flatnonzero(matched >= 0)

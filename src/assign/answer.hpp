@@ -48,7 +48,9 @@ struct Answer {
   MOTES_SHARED void conclude(Outcome result, Total sum) const {
     *outcome = result;
     *status = status_of(result);
-    if (total != nullptr) *total = result == Outcome::solved ? sum : std::numeric_limits<Total>::quiet_NaN();
+    if (total != nullptr) {
+      *total = result == Outcome::solved ? sum : std::numeric_limits<Total>::quiet_NaN();
+    }
   }
 };
 
@@ -65,14 +67,16 @@ struct WriteLines {
     answer.clear(line);
     const auto factor = static_cast<double>(pricing.factor);
     if (line < costs.columns) {
-      answer.columns.set(line, matching.row_of[line], static_cast<double>(matching.v[line]) / factor);
+      answer.columns.set(line, matching.row_of[line],
+                         static_cast<double>(matching.v[line]) / factor);
     }
     if (line >= costs.rows || !is_matched(line)) return;
     const int32_t column = matching.column_of[line];
     const Dual u = pricing(costs(line, column)) - matching.v[column];
     answer.rows.set(line, column,
-                    pricing.has_limit() ? static_cast<double>(std::min(u - pricing.limit, Dual{0})) / factor
-                                        : static_cast<double>(u) / factor + static_cast<double>(pricing.origin));
+                    pricing.has_limit()
+                        ? static_cast<double>(std::min(u - pricing.limit, Dual{0})) / factor
+                        : static_cast<double>(u) / factor + static_cast<double>(pricing.origin));
   }
 
   /// Some solvers give an unmatched row a dummy column past the real ones.
@@ -120,7 +124,8 @@ MOTES_SHARED bool add_up(int64_t count, Term term, Total& total) {
     }
     return sum.join(total);
   } else {
-    // Knuth's two-sum keeps every rounding error. If those add up exactly too, one addition rounds the lot.
+    // Knuth's two-sum keeps every rounding error. If those add up exactly too, one addition rounds
+    // the lot.
     const auto add = [](double& sum, double value) {
       const double before = sum;
       sum += value;

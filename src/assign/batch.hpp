@@ -25,9 +25,10 @@ struct Batch {
     }
     const int64_t own_rows = sizes != nullptr ? sizes[2 * item] : rows;
     const int64_t own_columns = sizes != nullptr ? sizes[2 * item + 1] : columns;
-    const bool fits = own_rows >= 0 && own_rows <= rows && own_columns >= 0 && own_columns <= columns;
-    matrix = Matrix<Cost>::of(array + item * rows * columns, fits ? own_rows : 0, fits ? own_columns : 0,
-                              transposed ? rows : columns, transposed);
+    const bool fits =
+        own_rows >= 0 && own_rows <= rows && own_columns >= 0 && own_columns <= columns;
+    matrix = Matrix<Cost>::of(array + item * rows * columns, fits ? own_rows : 0,
+                              fits ? own_columns : 0, transposed ? rows : columns, transposed);
     return fits;
   }
 };

@@ -11,15 +11,21 @@
 
 namespace motes::matching {
 
-inline double knob(const char* name, double usual) { const char* s = std::getenv(name); return s ? std::atof(s) : usual; }
+inline double knob(const char* name, double usual) {
+  const char* s = std::getenv(name);
+  return s ? std::atof(s) : usual;
+}
 
-/// The typical step between a row's cheapest columns, from the middle of its sorted prices: their end
-/// may be a stand-in for a forbidden pair.
+/// The typical step between a row's cheapest columns, from the middle of its sorted prices: their
+/// end may be a stand-in for a forbidden pair.
 inline double gap_among(std::span<double> reduced) {
-  const std::ptrdiff_t middle = std::min<std::ptrdiff_t>(std::ssize(reduced) - 1, Shortlist::usual / 2);
+  const std::ptrdiff_t middle =
+      std::min<std::ptrdiff_t>(std::ssize(reduced) - 1, Shortlist::usual / 2);
   if (middle < 1) return 0;
   std::ranges::partial_sort(reduced, reduced.begin() + middle + 1);
-  return reduced[middle] < far<double> ? (reduced[middle] - reduced[0]) / static_cast<double>(middle) : 0;
+  return reduced[middle] < far<double>
+             ? (reduced[middle] - reduced[0]) / static_cast<double>(middle)
+             : 0;
 }
 
 /// The median gap of some rows.
@@ -27,7 +33,8 @@ template <class Lists>
 double typical_gap(Lists& lists) {
   std::array<double, 15> gaps{};
   for (int i = 0; i < std::ssize(gaps); ++i) {
-    const auto row = static_cast<int32_t>(int64_t{lists.row_count()} * (2 * i + 1) / (2 * std::ssize(gaps)));
+    const auto row =
+        static_cast<int32_t>(int64_t{lists.row_count()} * (2 * i + 1) / (2 * std::ssize(gaps)));
     std::vector<double> reduced = lists.fresh_reduced_prices(row);
     gaps[i] = gap_among(reduced);
   }
@@ -35,7 +42,8 @@ double typical_gap(Lists& lists) {
   return gaps[gaps.size() / 2];
 }
 
-/// `Lists` are the shortlists of a dense matrix, or the rows of a sparse one, whose bound is infinite.
+/// `Lists` are the shortlists of a dense matrix, or the rows of a sparse one, whose bound is
+/// infinite.
 template <class Cost, class Lists>
 class Auction {
  public:
@@ -43,7 +51,8 @@ class Auction {
 
   /// Returns false if it ran out of budget, with the duals of no use.
   bool run(double gap) {
-    // Start fine, in case the lists already hold the answer, and coarsen until a phase ends quickly.
+    // Start fine, in case the lists already hold the answer, and coarsen until a phase ends
+    // quickly.
     double epsilon = on_grid(gap * knob("E0", 0.25));
     largest_raise_ = on_grid(gap * lists_.row_count());
     free_rows(epsilon);
@@ -52,7 +61,11 @@ class Auction {
       if (tries == 16 || (std::is_integral_v<Cost> && epsilon > narrow_integers)) return false;
     }
     for (int phase = 0; phase < 32; ++phase) {
-      if (knob("TRACE", 0)) std::printf("  eps %.3g gap %.3g reads/n %.1f bids/n %.1f\n", epsilon, gap, double(lists_.rows_read) / lists_.row_count(), double(lists_.list_steps) / lists_.row_count());
+      if (knob("TRACE", 0)) {
+        std::printf("  eps %.3g gap %.3g reads/n %.1f bids/n %.1f\n", epsilon, gap,
+                    double(lists_.rows_read) / lists_.row_count(),
+                    double(lists_.list_steps) / lists_.row_count());
+      }
       level_duals();
       gap = typical_gap(lists_);
       if (epsilon < gap * knob("EF", 0.02) || gap == 0 || on_grid(epsilon / 4) == epsilon) break;
@@ -79,7 +92,10 @@ class Auction {
       const int32_t column = matching_.column_of[row];
       if (column != unmatched) {
         const BestTwo best = lists_.best_two(row);
-        if (lists_.column_at(row, best.slot) == column && best.best <= lists_.bound(row) + epsilon) continue;
+        if (lists_.column_at(row, best.slot) == column &&
+            best.best <= lists_.bound(row) + epsilon) {
+          continue;
+        }
         matching_.release(row);
       }
       bidders_.push_back(row);
@@ -116,7 +132,8 @@ class Auction {
 
   void bid(int32_t row, BestTwo best, double epsilon) {
     if (++lists_.list_steps % 65536 == 0) call_.checkpoint();
-    const double lead = std::clamp(std::min(best.second, lists_.bound(row)) - best.best, 0.0, largest_raise_);
+    const double lead =
+        std::clamp(std::min(best.second, lists_.bound(row)) - best.best, 0.0, largest_raise_);
     matching_.v[lists_.column_at(row, best.slot)] -= lead + epsilon;
     if (const int32_t loser = lists_.take(row, best.slot); loser != unmatched) {
       lists_.prefetch_row(loser);

@@ -12,7 +12,8 @@ class ItemSolver {
   using Total = TotalOf<Cost>;
 
  public:
-  ItemSolver(Call& call, int threads) : call_(call), threads_(threads), leaves_(leaves_for<Leaves<Cost>>(call.isa())) {}
+  ItemSolver(Call& call, int threads)
+      : call_(call), threads_(threads), leaves_(leaves_for<Leaves<Cost>>(call.isa())) {}
 
   void solve(const Batch<Cost>& batch, int64_t item, const Answer<Total>& answers) {
     Matrix<Cost> matrix{};
@@ -24,20 +25,30 @@ class ItemSolver {
     Total total = 0;
     for (bool again = outcome == Outcome::solved; again;) {
       again = false;
-      outcome = plan.with_pricing<Matrix<Cost>::may_be_wide>([&]<class Dual>(const Pricing<Dual> pricing) {
-        CpuSolver<Cost, Dual> solver(call_, threads_, readable, matrix.columns, pricing, workspace_);
-        if (solver.solve() != Outcome::solved) return Outcome::infeasible;
-        const WriteLines<Matrix<Cost>, Dual, Total> lines{matrix, pricing, solver.matching(), answer};
-        for (int64_t line = 0; line < answer.lines(); ++line) lines(line);
-        if (answer.total == nullptr && !plan.limit_is_ours) return Outcome::solved;
-        if (!add_up(matrix.rows, [&](int64_t row) { return lines.matched_cost(row); }, total)) return Outcome::total_overflows;
-        const int32_t* const columns = solver.matching().column_of;
-        again = plan.limit_is_ours && plan.lower_limit(static_cast<double>(total),
-            matrix.rows - std::count(columns, columns + matrix.rows, unmatched), matrix.rows);
-        return Outcome::solved;
-      });
+      outcome = plan.with_pricing<Matrix<Cost>::may_be_wide>(
+          [&]<class Dual>(const Pricing<Dual> pricing) {
+            CpuSolver<Cost, Dual> solver(call_, threads_, readable, matrix.columns, pricing,
+                                         workspace_);
+            if (solver.solve() != Outcome::solved) return Outcome::infeasible;
+            const WriteLines<Matrix<Cost>, Dual, Total> lines{matrix, pricing, solver.matching(),
+                                                              answer};
+            for (int64_t line = 0; line < answer.lines(); ++line) lines(line);
+            if (answer.total == nullptr && !plan.limit_is_ours) return Outcome::solved;
+            if (!add_up(matrix.rows, [&](int64_t row) { return lines.matched_cost(row); }, total)) {
+              return Outcome::total_overflows;
+            }
+            const int32_t* const columns = solver.matching().column_of;
+            again = plan.limit_is_ours &&
+                    plan.lower_limit(
+                        static_cast<double>(total),
+                        matrix.rows - std::count(columns, columns + matrix.rows, unmatched),
+                        matrix.rows);
+            return Outcome::solved;
+          });
     }
-    for (int64_t line = 0; outcome != Outcome::solved && line < answer.lines(); ++line) answer.clear(line);
+    for (int64_t line = 0; outcome != Outcome::solved && line < answer.lines(); ++line) {
+      answer.clear(line);
+    }
     answer.conclude(outcome, total);
   }
 
@@ -52,7 +63,8 @@ class ItemSolver {
     Cost* const copy = copy_.at_least(matrix.rows * pitch);
     copy_rows(matrix, {0, matrix.rows}, copy, pitch);
     for (int64_t row = 0; matrix.columns < columns && row < matrix.rows; ++row) {
-      std::fill(copy + row * pitch + matrix.columns, copy + row * pitch + columns, copy[row * pitch]);
+      std::fill(copy + row * pitch + matrix.columns, copy + row * pitch + columns,
+                copy[row * pitch]);
     }
     return {copy, matrix.rows, columns, pitch, 1, matrix.swapped};
   }
@@ -71,8 +83,12 @@ class ItemSolver {
       for (const Cost cost : std::span(costs, count)) part.add(cost);
     };
     const auto add_lines = [&](Range<int64_t> lines, Survey<Cost>& part) {
-      if (stride == inner) return add_run(matrix.data + lines.begin * stride, lines.size() * inner, part);
-      for (int64_t line = lines.begin; line < lines.end; ++line) add_run(matrix.data + line * stride, inner, part);
+      if (stride == inner) {
+        return add_run(matrix.data + lines.begin * stride, lines.size() * inner, part);
+      }
+      for (int64_t line = lines.begin; line < lines.end; ++line) {
+        add_run(matrix.data + line * stride, inner, part);
+      }
     };
     const int64_t grain = ceil_div(1 << 18, inner);
     if (outer <= grain) {
@@ -103,7 +119,8 @@ void solve_batch_on_cpu(Call& call, const Batch<Cost>& batch, const Answer<Total
   if (batch.items == 1) return ItemSolver<Cost>(call, call.threads()).solve(batch, 0, answer);
 
   const int64_t grain = ceil_div(1 << 13, batch.rows * batch.columns + 64);
-  const auto threads_each = static_cast<int>(std::max<int64_t>(call.threads() / std::max<int64_t>(batch.items, 1), 1));
+  const auto threads_each =
+      static_cast<int>(std::max<int64_t>(call.threads() / std::max<int64_t>(batch.items, 1), 1));
   std::vector<std::unique_ptr<ItemSolver<Cost>>> solvers(call.threads());
   call.parallel_ranges(batch.items, grain, [&](Range<int64_t> items, int worker) {
     auto& solver = solvers[worker];

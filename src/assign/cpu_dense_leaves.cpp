@@ -1,5 +1,6 @@
 // Shortest augmenting paths over whole rows, taking a whole level of ties at once (Jonker and
-// Volgenant). No predecessors are stored: only those on the final path are needed, and are found again.
+// Volgenant). No predecessors are stored: only those on the final path are needed, and are found
+// again.
 #include "assign/cpu_vectors.hpp"
 
 namespace motes::matching {
@@ -8,11 +9,14 @@ namespace {
 template <class Cost, class Dual>
 bool reduce_columns(const Cost* costs, int32_t count, Pricing<Dual> pricing, Dual* v) {
   RunningMinimum<Dual> minimum;
-  for_each_vector(count, [&](int32_t j, int chain) { minimum.add(load_reduced(costs + j, pricing, Vec<Dual>{}), chain); });
+  for_each_vector(count, [&](int32_t j, int chain) {
+    minimum.add(load_reduced(costs + j, pricing, Vec<Dual>{}), chain);
+  });
   const Dual least = minimum.result();
   if (least == far<Dual>) return false;
   for_each_vector(count, [&](int32_t j, int) {
-    simd::store(v + j, simd::min(load_reduced(costs + j, pricing, simd::broadcast(least)), simd::load(v + j)));
+    simd::store(v + j, simd::min(load_reduced(costs + j, pricing, simd::broadcast(least)),
+                                 simd::load(v + j)));
   });
   return true;
 }
@@ -36,7 +40,8 @@ class Augmenter {
       const int32_t column = search_.settled[next++].column;
       const int32_t row = matching.row_of[column];
       const Cost* const costs = rows_[row];
-      least = expand<false>({level_ - (search_.pricing(costs[column]) - matching.v[column]), row}, costs);
+      least = expand<false>({level_ - (search_.pricing(costs[column]) - matching.v[column]), row},
+                            costs);
     }
     flip(root);
     return expanded_count_;
@@ -84,7 +89,9 @@ class Augmenter {
       for (int part = 0; part < 64; part += 16) {
         if (64 * word + part >= count_) break;
 #pragma GCC unroll 8
-        for (int k = part; k < part + 16; k += lanes) bits |= uint64_t{simd::less_equal(simd::load(distances + k), level)} << k;
+        for (int k = part; k < part + 16; k += lanes) {
+          bits |= uint64_t{simd::less_equal(simd::load(distances + k), level)} << k;
+        }
       }
       if (const uint64_t free = bits & search_.free_columns[word]; free != 0) {
         end_ = reached(64 * word + __builtin_ctzll(free));
@@ -109,7 +116,10 @@ class Augmenter {
     int32_t number = column.expanded_before - 1;
     for (; number > 0; --number) {
       const Expanded<Dual> from = search_.expanded[number];
-      if (from.base + (search_.pricing(rows_.matrix(from.row, column.column)) - v) == column.offered) break;
+      if (from.base + (search_.pricing(rows_.matrix(from.row, column.column)) - v) ==
+          column.offered) {
+        break;
+      }
     }
     return number;
   }
@@ -163,7 +173,8 @@ DenseLeaves<Cost, Dual> DenseLeaves<Cost, Dual>::build() {
   return {matching::reduce_columns<Cost, Dual>, matching::augment<Cost, Dual>};
 }
 
-#define MOTES_INSTANTIATE(Cost) template DenseLeaves<Cost, double> DenseLeaves<Cost, double>::build<simd::isa>();
+#define MOTES_INSTANTIATE(Cost) \
+  template DenseLeaves<Cost, double> DenseLeaves<Cost, double>::build<simd::isa>();
 MOTES_FOR_EACH_COST(MOTES_INSTANTIATE)
 template DenseLeaves<int64_t, int64_t> DenseLeaves<int64_t, int64_t>::build<simd::isa>();
 

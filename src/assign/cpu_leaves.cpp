@@ -18,7 +18,7 @@ void survey(const Cost* costs, int32_t count, Survey<Cost>& survey) {
   decltype(Costs{} < Costs{}) plus{};
   decltype(plus) minus{};
   for_each_vector<simd::lanes<Cost>>(count, [&](int32_t j, int chain) {
-    if (chain % 2 == 0) prefetch(costs + j + 4096 / sizeof(Cost));
+    if (chain % 2 == 0) prefetch(reinterpret_cast<const char*>(costs + j) + 4096);
     Costs values = simd::load(costs + j);
     if constexpr (std::is_floating_point_v<Cost>) {
       plus |= ~(values < unbounded<Cost>);
@@ -28,9 +28,10 @@ void survey(const Cost* costs, int32_t count, Survey<Cost>& survey) {
     least[chain] = simd::min(values, least[chain]);
     most[chain] = simd::max(values, most[chain]);
   });
-  survey.merge({simd::reduce_min(simd::min(simd::min(least[0], least[1]), simd::min(least[2], least[3]))),
-                simd::reduce_max(simd::max(simd::max(most[0], most[1]), simd::max(most[2], most[3]))),
-                simd::sign_bits(plus) != 0, simd::sign_bits(minus) != 0});
+  survey.merge(
+      {simd::reduce_min(simd::min(simd::min(least[0], least[1]), simd::min(least[2], least[3]))),
+       simd::reduce_max(simd::max(simd::max(most[0], most[1]), simd::max(most[2], most[3]))),
+       simd::sign_bits(plus) != 0, simd::sign_bits(minus) != 0});
 }
 
 /// A scan sees a row as blocks of 8 strips of 64 columns, whatever the vector width, so that every
@@ -42,17 +43,25 @@ constexpr int block = strip * strips;
 template <class Cost>
 class Scanner {
  public:
-  MOTES_SHARED Scanner(const Cost* costs, int32_t count, double factor, const double* v, double* minima)
-      : costs_(costs), count_(count), pricing_{factor, 0, 0}, v_(v), minima_(minima), blocks_((count + block - 1) / block) {}
+  MOTES_SHARED Scanner(const Cost* costs, int32_t count, double factor, const double* v,
+                       double* minima)
+      : costs_(costs),
+        count_(count),
+        pricing_{factor, 0, 0},
+        v_(v),
+        minima_(minima),
+        blocks_((count + block - 1) / block) {}
 
-  /// A value that about `Shortlist::usual` columns lie below: that rank among the 64 strided minima.
+  /// A value that about `Shortlist::usual` columns lie below: that rank among the 64 strided
+  /// minima.
   MOTES_SHARED double find_threshold(const Cost* upcoming) const {
     alignas(64) double overall[strip];
     for (int k = 0; k < strip; k += lanes) simd::store(overall + k, simd::broadcast(far<double>));
     for (int32_t index = 0; index < blocks_; ++index) {
       find_block_minima(index, upcoming);
       for (int k = 0; k < strip; k += lanes) {
-        simd::store(overall + k, simd::min(simd::load(minima_ + index * strip + k), simd::load(overall + k)));
+        simd::store(overall + k,
+                    simd::min(simd::load(minima_ + index * strip + k), simd::load(overall + k)));
       }
     }
     return value_of_rank(overall);
@@ -63,9 +72,12 @@ class Scanner {
   template <class IsWanted, class Visit>
   MOTES_SHARED void for_each_candidate(int32_t start, IsWanted is_wanted, Visit visit) const {
     const int turn = start % strip;
-    for (int32_t step = 0, index = start / block; step < blocks_; ++step, index = index + 1 == blocks_ ? 0 : index + 1) {
+    for (int32_t step = 0, index = start / block; step < blocks_;
+         ++step, index = index + 1 == blocks_ ? 0 : index + 1) {
       uint64_t wanted = 0;
-      for (int k = 0; k < strip; k += lanes) wanted |= uint64_t{is_wanted(simd::load(minima_ + index * strip + k))} << k;
+      for (int k = 0; k < strip; k += lanes) {
+        wanted |= uint64_t{is_wanted(simd::load(minima_ + index * strip + k))} << k;
+      }
       for (wanted = wanted >> turn | wanted << (-turn & 63); wanted != 0; wanted &= wanted - 1) {
         const int32_t top = index * block + (__builtin_ctzll(wanted) + turn) % strip;
         if (!visit(top, std::min((index + 1) * block, count_))) return;
@@ -88,29 +100,38 @@ class Scanner {
       for (Doubles& chain : least) chain = simd::broadcast(far<double>);
       for (int32_t j = first + offset; j < whole_end; j += strip) {
         if (upcoming != nullptr) {
-          for (int k = 0; k < chains * lanes; k += 64 / sizeof(Cost)) prefetch<Cache::second_level>(upcoming + j + k);
+          for (int k = 0; k < chains * lanes; k += 64 / sizeof(Cost)) {
+            prefetch<Cache::second_level>(upcoming + j + k);
+          }
         }
 #pragma GCC unroll 8
         for (int k = 0; k < chains; ++k) {
-          least[k] = simd::min(load_reduced(costs_ + j + k * lanes, pricing_, simd::load(v_ + j + k * lanes)), least[k]);
+          least[k] = simd::min(
+              load_reduced(costs_ + j + k * lanes, pricing_, simd::load(v_ + j + k * lanes)),
+              least[k]);
         }
       }
       for (int k = 0; k < chains; ++k) simd::store(minima + offset + k * lanes, least[k]);
     }
-    for (int32_t j = whole_end; j < end; ++j) minima[j % strip] = std::min(minima[j % strip], reduced(j));
+    for (int32_t j = whole_end; j < end; ++j) {
+      minima[j % strip] = std::min(minima[j % strip], reduced(j));
+    }
   }
 
   /// Ranks in float about the least, which is quick. Any threshold would be valid.
   MOTES_SHARED static double value_of_rank(const double* values) {
     constexpr int float_lanes = simd::lanes<float>;
     RunningMinimum<double> minimum;
-    for_each_vector(strip, [&](int32_t k, int chain) { minimum.add(simd::load(values + k), chain); });
+    for_each_vector(strip,
+                    [&](int32_t k, int chain) { minimum.add(simd::load(values + k), chain); });
     const double least = minimum.result();
     if (least == far<double>) return least;
 
     // The upper halves of the differences order them well enough, at any scale.
     alignas(64) int32_t keys[strip];
-    for (int k = 0; k < strip; ++k) keys[k] = static_cast<int32_t>(std::bit_cast<int64_t>(values[k] - least) >> 32);
+    for (int k = 0; k < strip; ++k) {
+      keys[k] = static_cast<int32_t>(std::bit_cast<int64_t>(values[k] - least) >> 32);
+    }
     double threshold = least;
     constexpr int together = 4;
     for (int first = 0; first < strip; first += together * float_lanes) {
@@ -119,7 +140,9 @@ class Scanner {
       for (int k = 0; k < together; ++k) own[k] = simd::load(keys + first + k * float_lanes);
       for (const int32_t key : keys) {
 #pragma GCC unroll 4
-        for (int k = 0; k < together; ++k) ranks[k] = simd::count_where_less(ranks[k], simd::broadcast(key), own[k]);
+        for (int k = 0; k < together; ++k) {
+          ranks[k] = simd::count_where_less(ranks[k], simd::broadcast(key), own[k]);
+        }
       }
       for (int k = 0; k < together; ++k) {
         simd::for_each_bit(simd::sign_bits(ranks[k] - (Shortlist::usual + 1)), [&](int lane) {
@@ -154,7 +177,9 @@ void scan(const Cost* costs, int32_t count, double factor, const double* v, int3
         }
         while (listed > Shortlist::capacity) {  // the dearest becomes the bound
           int dearest = 0;
-          for (int i = 1; i < listed; ++i) dearest = scanner.reduced(columns[i]) > scanner.reduced(columns[dearest]) ? i : dearest;
+          for (int i = 1; i < listed; ++i) {
+            dearest = scanner.reduced(columns[i]) > scanner.reduced(columns[dearest]) ? i : dearest;
+          }
           bound = scanner.reduced(columns[dearest]);
           columns[dearest] = columns[--listed];
         }
@@ -191,7 +216,8 @@ BestTwo best_two(const Shortlist& list, const double* v) {
   Doubles second = best;
 #pragma GCC unroll 12
   for (int k = 0; k < vectors; ++k) {
-    reduced[k] = k * lanes / 8 * 8 < list.count ? listed_reduced(list, v, k * lanes) : simd::broadcast(far<double>);
+    reduced[k] = k * lanes / 8 * 8 < list.count ? listed_reduced(list, v, k * lanes)
+                                                : simd::broadcast(far<double>);
     second = simd::min(second, simd::max(best, reduced[k]));
     best = simd::min(best, reduced[k]);
   }
@@ -203,12 +229,14 @@ BestTwo best_two(const Shortlist& list, const double* v) {
   return {least[0], (slots & (slots - 1)) != 0 ? least[0] : runner_up, __builtin_ctz(slots)};
 }
 
-uint32_t promising_slots(const Shortlist& list, const double* v, const double* distances, double base, double horizon) {
+uint32_t promising_slots(const Shortlist& list, const double* v, const double* distances,
+                         double base, double horizon) {
   Mask slots = 0;
   for (int slot = 0; slot < list.count; slot += lanes) {
     const Doubles distance = listed_reduced(list, v, slot) + base;
     slots |= (simd::less(distance, simd::gather(distances, list.columns + slot)) &
-              simd::less_equal(distance, simd::broadcast(horizon))) << slot;
+              simd::less_equal(distance, simd::broadcast(horizon)))
+             << slot;
   }
   return slots;
 }
@@ -221,7 +249,8 @@ int32_t promising_columns(const Cost* costs, int32_t count, double factor, const
   for (int32_t next = 0; next < count; next += lanes) {
     const int32_t j = std::min(next, count - lanes);
     const Doubles distance = load_reduced(costs + j, pricing, simd::load(v + j)) + base;
-    const Mask found = simd::less(distance, simd::load(distances + j)) & simd::less_equal(distance, simd::broadcast(horizon));
+    const Mask found = simd::less(distance, simd::load(distances + j)) &
+                       simd::less_equal(distance, simd::broadcast(horizon));
     simd::for_each_bit(found >> (next - j), [&](int lane) { columns[listed++] = next + lane; });
   }
   return listed;
@@ -232,8 +261,8 @@ int32_t promising_columns(const Cost* costs, int32_t count, double factor, const
 template <class Cost>
 template <Isa>
 Leaves<Cost> Leaves<Cost>::build() {
-  return {matching::survey<Cost>, matching::scan<Cost>, matching::best_two, matching::promising_slots,
-          matching::promising_columns<Cost>};
+  return {matching::survey<Cost>, matching::scan<Cost>, matching::best_two,
+          matching::promising_slots, matching::promising_columns<Cost>};
 }
 
 #define MOTES_INSTANTIATE(Cost) template Leaves<Cost> Leaves<Cost>::build<simd::isa>();

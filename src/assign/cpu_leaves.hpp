@@ -50,7 +50,8 @@ template <class Cost, class Dual>
 struct DenseLeaves {
   /// Lowers v to the prices of a row less their least. Returns false if that is infinite.
   bool (*reduce_columns)(const Cost* costs, int32_t count, Pricing<Dual> pricing, Dual* v);
-  /// Adds one row by a shortest augmenting path. Returns the number of rows read, or 0 if there is none.
+  /// Adds one row by a shortest augmenting path. Returns the number of rows read, or 0 if there is
+  /// none.
   int32_t (*augment)(const RowSource<Cost>& rows, const DenseSearch<Dual>& search, int32_t root);
 
   template <Isa>
@@ -84,10 +85,12 @@ struct Leaves {
                double* minima, const Cost* upcoming, Shortlist& list);
   BestTwo (*best_two)(const Shortlist& list, const double* v);
   /// The slots that lead from `base` to within `horizon`, and nearer than their column is.
-  uint32_t (*promising_slots)(const Shortlist& list, const double* v, const double* distances, double base, double horizon);
+  uint32_t (*promising_slots)(const Shortlist& list, const double* v, const double* distances,
+                              double base, double horizon);
   /// The same over a whole row. Returns how many columns it lists.
   int32_t (*promising_columns)(const Cost* costs, int32_t count, double factor, const double* v,
-                               const double* distances, double base, double horizon, int32_t* columns);
+                               const double* distances, double base, double horizon,
+                               int32_t* columns);
 
   template <Isa>
   static Leaves build();

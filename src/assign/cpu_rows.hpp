@@ -19,7 +19,9 @@ void copy_rows(const Matrix<Cost>& matrix, Range<int32_t> rows, Cost* to, int64_
   for (int32_t first = 0; first < matrix.columns; first += tile) {
     const int32_t width = std::min(tile, matrix.columns - first);
     const Cost* const from = matrix.data + first * matrix.column_stride;
-    for (int32_t k = 0; k < tile; ++k) prefetch(from + (2 * tile + k) * matrix.column_stride + rows.begin);
+    for (int32_t k = 0; k < tile; ++k) {
+      prefetch(from + (2 * tile + k) * matrix.column_stride + rows.begin);
+    }
     for (int32_t row = rows.begin; row < rows.end; ++row) {
       Cost* const out = to + (row - rows.begin) * pitch + first;
       for (int32_t k = 0; k < width; ++k) out[k] = from[k * matrix.column_stride + row];
@@ -34,11 +36,13 @@ class RowCache {
  public:
   static constexpr int32_t panel_rows = 64 / sizeof(Cost);
 
-  explicit RowCache(const Matrix<Cost>& matrix) : matrix_(matrix), pitch_(round_up(matrix.columns, 16) | 16) {}
+  explicit RowCache(const Matrix<Cost>& matrix)
+      : matrix_(matrix), pitch_(round_up(matrix.columns, 16) | 16) {}
 
   RowSource<Cost> source() {
     if (matrix_.column_stride == 1) return {matrix_, nullptr, nullptr};
-    return {matrix_, [](void* self, int32_t row) { return static_cast<RowCache*>(self)->fetch(row); }, this};
+    return {matrix_,
+            [](void* self, int32_t row) { return static_cast<RowCache*>(self)->fetch(row); }, this};
   }
 
   /// Says that the rows of this panel are about to be read.

@@ -1,5 +1,5 @@
-// Most of a large matrix never matters. Each row keeps a list of its cheapest columns and a bound on
-// the rest, and is read again only when a search, or a bid, gets as far as that bound.
+// Most of a large matrix never matters. Each row keeps a list of its cheapest columns and a bound
+// on the rest, and is read again only when a search, or a bid, gets as far as that bound.
 #pragma once
 
 #include <span>
@@ -14,7 +14,8 @@ namespace motes::matching {
 template <class Cost>
 class Shortlists {
  public:
-  Shortlists(Call& call, RowCache<Cost>& cache, const Pricing<double>& pricing, const Matching<double>& matching)
+  Shortlists(Call& call, RowCache<Cost>& cache, const Pricing<double>& pricing,
+             const Matching<double>& matching)
       : rows_(cache.source()),
         pricing_(pricing),
         leaves_(leaves_for<Leaves<Cost>>(call.isa())),
@@ -24,7 +25,8 @@ class Shortlists {
         reached_(column_count()),
         heap_(row_count()),
         rescanned_for_(row_count(), unmatched),
-        space_{matching, paid_.data(), distances_.data(), reached_.data(), heap_.data(), row_count()} {}
+        space_{matching,        paid_.data(), distances_.data(),
+               reached_.data(), heap_.data(), row_count()} {}
 
   int32_t row_count() const { return rows_.matrix.rows; }
   int32_t column_count() const { return rows_.matrix.columns; }
@@ -46,21 +48,31 @@ class Shortlists {
       Growing<double> minima;
     };
     std::vector<Worker> workers;
-    for (int worker = 0; worker < threads; ++worker) workers.push_back({RowCache<Cost>(rows_.matrix), {}});
-    call.parallel_ranges(row_count(), RowCache<Cost>::panel_rows, threads, [&](Range<int64_t> range, int index) {
-      Worker& worker = workers[index];
-      const Range<int32_t> rows{static_cast<int32_t>(range.begin), static_cast<int32_t>(range.end)};
-      worker.cache.expect(rows);
-      for (int32_t row = rows.begin; row < rows.end; ++row) {
-        scan(worker.cache.source(), row, row + 1 < row_count() ? row + 1 : unmatched, 0, worker.minima);
-      }
-    });
+    workers.reserve(threads);
+    for (int worker = 0; worker < threads; ++worker) {
+      workers.push_back({RowCache<Cost>(rows_.matrix), {}});
+    }
+    call.parallel_ranges(row_count(), RowCache<Cost>::panel_rows, threads,
+                         [&](Range<int64_t> range, int index) {
+                           Worker& worker = workers[index];
+                           const Range<int32_t> rows{static_cast<int32_t>(range.begin),
+                                                     static_cast<int32_t>(range.end)};
+                           worker.cache.expect(rows);
+                           for (int32_t row = rows.begin; row < rows.end; ++row) {
+                             scan(worker.cache.source(), row,
+                                  row + 1 < row_count() ? row + 1 : unmatched, 0, worker.minima);
+                           }
+                         });
   }
 
-  void rescan(int32_t row, int32_t upcoming = unmatched) { scan(rows_, row, upcoming, ++rows_read, minima_); }
+  void rescan(int32_t row, int32_t upcoming = unmatched) {
+    scan(rows_, row, upcoming, ++rows_read, minima_);
+  }
 
   void prefetch_row(int32_t row) const {
-    for (std::size_t line = 0; line < sizeof(Shortlist); line += 64) prefetch(reinterpret_cast<const char*>(&lists_[row]) + line);
+    for (std::size_t line = 0; line < sizeof(Shortlist); line += 64) {
+      prefetch(reinterpret_cast<const char*>(&lists_[row]) + line);
+    }
   }
 
   void raise_bounds(double amount) {
@@ -71,7 +83,9 @@ class Shortlists {
     rescan(row);
     const Shortlist& list = lists_[row];
     std::vector<double> reduced(list.count);
-    for (int slot = 0; slot < list.count; ++slot) reduced[slot] = list.prices[slot] - matching().v[list.columns[slot]];
+    for (int slot = 0; slot < list.count; ++slot) {
+      reduced[slot] = list.prices[slot] - matching().v[list.columns[slot]];
+    }
     return reduced;
   }
 
@@ -130,25 +144,31 @@ class Shortlists {
     double distance;
     Visit visit;
 
-    friend bool operator==(const BoundEvent& a, const BoundEvent& b) { return a.visit.row == b.visit.row; }
+    friend bool operator==(const BoundEvent& a, const BoundEvent& b) {
+      return a.visit.row == b.visit.row;
+    }
     /// The nearest is the greatest, for the heap.
     friend auto operator<=>(const BoundEvent& a, const BoundEvent& b) {
       return std::pair(b.distance, b.visit.row) <=> std::pair(a.distance, a.visit.row);
     }
   };
 
-  void scan(const RowSource<Cost>& rows, int32_t row, int32_t upcoming, int64_t salt, Growing<double>& minima) {
+  void scan(const RowSource<Cost>& rows, int32_t row, int32_t upcoming, int64_t salt,
+            Growing<double>& minima) {
     // Equal rows must list different ties, and so must the same row next time.
-    const auto start = static_cast<int32_t>((row * int64_t{0x9e3779b1} + salt * 40503) % column_count());
+    const auto start =
+        static_cast<int32_t>((row * int64_t{0x9e3779b1} + salt * 40503) % column_count());
     leaves_.scan(rows[row], column_count(), pricing_.factor, matching().v, start,
                  minima.at_least(column_count() / 8 + 64),
-                 upcoming != unmatched && rows.fetch == nullptr ? rows[upcoming] : nullptr, lists_[row]);
+                 upcoming != unmatched && rows.fetch == nullptr ? rows[upcoming] : nullptr,
+                 lists_[row]);
   }
 
   void offer_list(PathSearch<double>& search, Visit visit) {
     ++list_steps;
     const Shortlist& list = lists_[visit.row];
-    for (uint32_t slots = leaves_.promising_slots(list, matching().v, distances_.data(), visit.base, search.horizon());
+    for (uint32_t slots = leaves_.promising_slots(list, matching().v, distances_.data(), visit.base,
+                                                  search.horizon());
          slots != 0; slots &= slots - 1) {
       const int slot = std::countr_zero(slots);
       search.offer(visit, list.columns[slot], list.prices[slot]);
@@ -169,13 +189,16 @@ class Shortlists {
     ++rows_read;
     const Cost* const costs = rows_[visit.row];
     int32_t* const columns = promising_.at_least(column_count());
-    const std::span found(columns, leaves_.promising_columns(costs, column_count(), pricing_.factor, matching().v,
-                                                             distances_.data(), visit.base, search.horizon(), columns));
+    const std::span found(columns, leaves_.promising_columns(
+                                       costs, column_count(), pricing_.factor, matching().v,
+                                       distances_.data(), visit.base, search.horizon(), columns));
     list_steps += std::ssize(found) / 8;
     // Free columns go first, because they bring the horizon in.
     for (const bool free : {true, false}) {
       for (const int32_t column : found) {
-        if ((matching().row_of[column] == unmatched) == free) search.offer(visit, column, pricing_(costs[column]));
+        if ((matching().row_of[column] == unmatched) == free) {
+          search.offer(visit, column, pricing_(costs[column]));
+        }
       }
     }
   }

@@ -17,7 +17,8 @@ class Workspace {
 
   template <class T>
   T* take(int64_t count) {
-    return reinterpret_cast<T*>(std::exchange(next_, next_ + round_up(count * int64_t{sizeof(T)}, 64)));
+    return reinterpret_cast<T*>(
+        std::exchange(next_, next_ + round_up(count * int64_t{sizeof(T)}, 64)));
   }
 
  private:
@@ -41,11 +42,17 @@ class CpuSolver {
     const int64_t padded = round_up(matrix.columns, 64);
     const int64_t rows = matrix.rows;
     workspace.reset(29 * padded + 48 * rows + 1024);
-    search_ = {{workspace.take<int32_t>(rows), workspace.take<int32_t>(padded), workspace.take<Dual>(padded)},
-               pricing, workspace.take<uint64_t>(padded / 64), workspace.take<Dual>(padded), workspace.take<Dual>(padded),
-               workspace.take<Expanded<Dual>>(rows + 1), workspace.take<Settled<Dual>>(rows + 1),
+    search_ = {{workspace.take<int32_t>(rows), workspace.take<int32_t>(padded),
+                workspace.take<Dual>(padded)},
+               pricing,
+               workspace.take<uint64_t>(padded / 64),
+               workspace.take<Dual>(padded),
+               workspace.take<Dual>(padded),
+               workspace.take<Expanded<Dual>>(rows + 1),
+               workspace.take<Settled<Dual>>(rows + 1),
                workspace.take<uint64_t>(padded / 64)};
-    std::fill(search_.distances + matrix.columns, search_.distances + round_up(matrix.columns, 16), far<Dual>);
+    std::fill(search_.distances + matrix.columns, search_.distances + round_up(matrix.columns, 16),
+              far<Dual>);
   }
 
   const Matching<Dual>& matching() const { return search_.matching; }
@@ -54,7 +61,8 @@ class CpuSolver {
     if (!start_plainly()) return Outcome::infeasible;
     if constexpr (std::is_same_v<Dual, double>) {
       // Lists pay once rows are long, and are read several times or lie across memory.
-      if (columns_ >= knob("FROM", 200) && (8 * int64_t{row_count()} > columns_ || rows_.fetch != nullptr)) {
+      if (columns_ >= knob("FROM", 200) &&
+          (8 * int64_t{row_count()} > columns_ || rows_.fetch != nullptr)) {
         const Outcome outcome = solve_on_lists(true);
         if (outcome != Outcome::solved || is_precise()) return outcome;
         if (knob("TRACE", 0)) std::printf("  imprecise\n");
@@ -80,7 +88,8 @@ class CpuSolver {
     free_bits_are_stale_ = true;
     const bool feasible = !balanced_ || reduce_columns();
     std::fill(matching.v + columns_, matching.v + rows_.matrix.columns, -far<Dual>);
-    return feasible && std::find(matching.v, matching.v + columns_, far<Dual>) == matching.v + columns_;
+    return feasible &&
+           std::find(matching.v, matching.v + columns_, far<Dual>) == matching.v + columns_;
   }
 
   bool reduce_columns() {
@@ -88,7 +97,8 @@ class CpuSolver {
     const auto reduce = [&](Range<int64_t> rows, Dual* v) {
       bool feasible = true;
       for (int64_t row = rows.begin; row < rows.end; ++row) {
-        feasible &= leaves_.reduce_columns(rows_[static_cast<int32_t>(row)], width, search_.pricing, v);
+        feasible &=
+            leaves_.reduce_columns(rows_[static_cast<int32_t>(row)], width, search_.pricing, v);
       }
       return feasible;
     };
@@ -100,7 +110,8 @@ class CpuSolver {
       if (!reduce(rows, minima[worker].data())) feasible = false;
     });
     for (const std::vector<Dual>& part : minima) {
-      std::transform(part.begin(), part.end(), matching().v, matching().v, [](Dual a, Dual b) { return std::min(a, b); });
+      std::transform(part.begin(), part.end(), matching().v, matching().v,
+                     [](Dual a, Dual b) { return std::min(a, b); });
     }
     return feasible;
   }
@@ -109,7 +120,8 @@ class CpuSolver {
     if (std::exchange(free_bits_are_stale_, false)) {
       std::fill_n(search_.free_columns, ceil_div(rows_.matrix.columns, 64), 0);
       for (int32_t column = 0; column < columns_; ++column) {
-        search_.free_columns[column / 64] |= uint64_t{matching().row_of[column] == unmatched} << column % 64;
+        search_.free_columns[column / 64] |= uint64_t{matching().row_of[column] == unmatched}
+                                             << column % 64;
       }
     }
     last_rows_read_ = leaves_.augment(rows_, search_, row);
@@ -127,9 +139,10 @@ class CpuSolver {
   Outcome solve_on_lists(bool may_warm_up) {
     Shortlists<Cost> lists(call_, cache_, search_.pricing, matching());
     const bool warm = may_warm_up && balanced_;
-    const bool is_monge = warm && try_monge_start();
+    const bool is_monge = warm && knob("MONGE", 1) && try_monge_start();
     lists.scan_all(call_, threads_);
-    const double gap = warm && !is_monge ? typical_gap(lists) : 0;
+    double gap = warm && !is_monge ? typical_gap(lists) : 0;
+    if (knob("G0", 0) > 0 && gap < knob("G0", 0)) gap = knob("G0", 0);
     // Where ties abound, the exact search is quick and an auction is not.
     const bool auction = gap > (std::is_integral_v<Cost> ? 0.2 : 0) && knob("AUCTION", 1);
     if (knob("TRACE", 0)) std::printf("  monge %d gap %g\n", int(is_monge), gap);
@@ -145,7 +158,9 @@ class CpuSolver {
     const auto start = monge_start(row_count(), [&](std::span<const Place> places) {
       std::vector<double> prices;
       prices.reserve(places.size());
-      for (const Place place : places) prices.push_back(search_.pricing(rows_.matrix(place.row, place.column)));
+      for (const Place place : places) {
+        prices.push_back(search_.pricing(rows_.matrix(place.row, place.column)));
+      }
       return prices;
     });
     if (!start) return false;
@@ -171,9 +186,13 @@ class CpuSolver {
         const BestTwo best = lists.best_two(row);
         const double lead = std::min(std::min(best.second, list.bound) - best.best, largest_raise);
         int slot = best.slot;
-        for (int other = slot; lead == 0 && other < list.count; ++other) {  // among ties, prefer a free column
+        for (int other = slot; lead == 0 && other < list.count;
+             ++other) {  // among ties, prefer a free column
           const int32_t column = list.columns[other];
-          if (matching().row_of[column] != unmatched || list.prices[other] - matching().v[column] != best.best) continue;
+          if (matching().row_of[column] != unmatched ||
+              list.prices[other] - matching().v[column] != best.best) {
+            continue;
+          }
           slot = other;
           break;
         }
@@ -197,20 +216,28 @@ class CpuSolver {
     const int64_t step_cost = knob("SC", 400);
     const int64_t allowance = knob("AL", 0.25) * row_count() * columns_;
     int64_t loss = 0;
-    if (knob("TRACE", 0)) std::printf("  free %zu reads/n %.1f steps/n %.1f\n", free_rows.size(), double(lists.rows_read) / row_count(), double(lists.list_steps) / row_count());
+    if (knob("TRACE", 0)) {
+      std::printf("  free %zu reads/n %.1f steps/n %.1f\n", free_rows.size(),
+                  double(lists.rows_read) / row_count(), double(lists.list_steps) / row_count());
+    }
     int64_t dense_rows = 0, dense_reads = 0;
     for (const int32_t row : free_rows) {
       if (loss > allowance) {
         if (!augment_densely(row)) return Outcome::infeasible;
-        ++dense_rows; dense_reads += last_rows_read_;
+        ++dense_rows;
+        dense_reads += last_rows_read_;
         continue;
       }
       lists.rows_read = lists.list_steps = lists.rows_visited = 0;
       if (!lists.augment(row)) return Outcome::infeasible;
-      loss = std::max(loss + read_cost * lists.rows_read + step_cost * lists.list_steps - lists.rows_visited * columns_, -allowance);
+      loss = std::max(loss + read_cost * lists.rows_read + step_cost * lists.list_steps -
+                          lists.rows_visited * columns_,
+                      -allowance);
       note_work(row, lists.rows_read + lists.list_steps / 8);
     }
-    if (knob("TRACE", 0)) std::printf("  dense rows %ld reads/n %.1f\n", dense_rows, double(dense_reads) / row_count());
+    if (knob("TRACE", 0)) {
+      std::printf("  dense rows %ld reads/n %.1f\n", dense_rows, double(dense_reads) / row_count());
+    }
     return Outcome::solved;
   }
 

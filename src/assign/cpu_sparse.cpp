@@ -10,7 +10,8 @@ namespace {
 template <class Cost>
 class SparseLists {
  public:
-  SparseLists(const Graph<Cost>& graph, const Pricing<double>& pricing, const SearchSpace<double>& space)
+  SparseLists(const Graph<Cost>& graph, const Pricing<double>& pricing,
+              const SearchSpace<double>& space)
       : graph_(graph), pricing_(pricing), space_(space) {}
 
   static constexpr int64_t rows_read = 0;
@@ -22,7 +23,9 @@ class SparseLists {
   static double bound(int32_t) { return far<double>; }
   static void raise_bounds(double) {}
   static void rescan(int32_t, int32_t) {}
-  int32_t column_at(int32_t row, int slot) const { return graph_.targets[graph_.offsets[row] + slot]; }
+  int32_t column_at(int32_t row, int slot) const {
+    return graph_.targets[graph_.offsets[row] + slot];
+  }
 
   void prefetch_row(int32_t row) const {
     prefetch(graph_.targets + graph_.offsets[row]);
@@ -84,11 +87,14 @@ class SparseLists {
       largest_dual = std::max(largest_dual, std::abs(matching().v[row]));
       matched += std::abs(space_.paid[row]);
     }
-    return std::is_integral_v<Cost> ? largest_dual < 0x1p44 : duals_are_precise(largest_dual, matched);
+    return std::is_integral_v<Cost> ? largest_dual < 0x1p44
+                                    : duals_are_precise(largest_dual, matched);
   }
 
  private:
-  int length_of(int32_t row) const { return static_cast<int>(graph_.offsets[row + 1] - graph_.offsets[row]); }
+  int length_of(int32_t row) const {
+    return static_cast<int>(graph_.offsets[row + 1] - graph_.offsets[row]);
+  }
   double reduced(int32_t row, int slot) const {
     return pricing_(graph_.costs[graph_.offsets[row] + slot]) - matching().v[column_at(row, slot)];
   }
@@ -100,15 +106,17 @@ class SparseLists {
 
 /// Adds the free rows in order. Returns nothing if a search visits more than `patience` rows.
 template <class Cost, class Dual>
-std::optional<Outcome> add_free_rows(Call& call, const Graph<Cost>& graph, const Pricing<Dual>& pricing,
-                                     const SearchSpace<Dual>& space, int32_t patience = unbounded<int32_t>) {
+std::optional<Outcome> add_free_rows(Call& call, const Graph<Cost>& graph,
+                                     const Pricing<Dual>& pricing, const SearchSpace<Dual>& space,
+                                     int32_t patience = unbounded<int32_t>) {
   int64_t work = 0;
   for (int32_t row = 0; row < graph.rows; ++row) {
     if (space.matching.column_of[row] != unmatched) continue;
     const int32_t visited = add_row(graph, pricing, space, row);
     if (visited == 0) return Outcome::infeasible;
     if (visited > patience) return std::nullopt;
-    if ((work += visited) < 1 << 14) continue;
+    work += visited;
+    if (work < 1 << 14) continue;
     work = 0;
     call.checkpoint(static_cast<double>(row) / graph.rows);
   }
@@ -123,13 +131,18 @@ Outcome solve_graph_on_cpu(Call& call, const Graph<Cost>& graph, const Pricing<D
   if constexpr (std::is_same_v<Dual, double>) {
     if (is_balanced(graph.rows, graph.columns, pricing)) {
       // Only a component too large for the GPU can lead to an auction, so the devices still agree.
-      if (const auto outcome = add_free_rows(call, graph, pricing, space, largest_small_component)) return *outcome;
+      if (const auto outcome =
+              add_free_rows(call, graph, pricing, space, largest_small_component)) {
+        return *outcome;
+      }
       SparseLists<Cost> lists(graph, pricing, space);
       const double gap = typical_gap(lists);
       if (gap > 0 && Auction<Cost, SparseLists<Cost>>(call, lists).run(gap)) {
         lists.make_tight();
         const auto outcome = add_free_rows(call, graph, pricing, space);
-        if (outcome != Outcome::solved || lists.is_precise()) return outcome.value_or(Outcome::infeasible);
+        if (outcome != Outcome::solved || lists.is_precise()) {
+          return outcome.value_or(Outcome::infeasible);
+        }
       }
       for_each(call, graph.rows, ClearSpace<Dual>{space, graph.rows, graph.columns});
     }
@@ -137,8 +150,9 @@ Outcome solve_graph_on_cpu(Call& call, const Graph<Cost>& graph, const Pricing<D
   return add_free_rows(call, graph, pricing, space).value_or(Outcome::infeasible);
 }
 
-#define MOTES_INSTANTIATE_PRICED(Cost, Dual) \
-  template Outcome solve_graph_on_cpu(Call&, const Graph<Cost>&, const Pricing<Dual>&, const SearchSpace<Dual>&);
+#define MOTES_INSTANTIATE_PRICED(Cost, Dual)                                           \
+  template Outcome solve_graph_on_cpu(Call&, const Graph<Cost>&, const Pricing<Dual>&, \
+                                      const SearchSpace<Dual>&);
 #define MOTES_INSTANTIATE(Cost) MOTES_INSTANTIATE_PRICED(Cost, double)
 MOTES_FOR_EACH_COST(MOTES_INSTANTIATE)
 MOTES_INSTANTIATE_PRICED(int32_t, int64_t)

@@ -1,5 +1,6 @@
-// One phase of Bertsekas's auction, with no barrier between bids: a block bids for one row, and goes
-// on with whichever row that displaces. It only warms the duals, so races and rounding do no harm.
+// One phase of Bertsekas's auction, with no barrier between bids: a block bids for one row, and
+// goes on with whichever row that displaces. It only warms the duals, so races and rounding do no
+// harm.
 #pragma once
 
 #include "assign/cuda_shortlists.cuh"
@@ -22,10 +23,13 @@ inline constexpr int auction_threads = 512;
 /// Prices are the duals turned round, with the lowest at `epsilon`. One block does this.
 static __global__ void open_auction(Forest<double, int32_t> forest, Auction auction) {
   Survey<double> duals;
-  for (int column = thread_in_block(); column < forest.columns; column += block_size()) duals.add(forest.v[column]);
+  for (int column = thread_in_block(); column < forest.columns; column += block_size()) {
+    duals.add(forest.v[column]);
+  }
   const double highest = merge_in_block(duals).most;
   for (int column = thread_in_block(); column < forest.columns; column += block_size()) {
-    auction.lots[column] = key_of(highest - forest.v[column] + auction.epsilon) & ~auction.owner_mask;
+    auction.lots[column] =
+        key_of(highest - forest.v[column] + auction.epsilon) & ~auction.owner_mask;
   }
   if (threadIdx.x < 2) auction.counters[threadIdx.x] = 0;
 }
@@ -56,7 +60,8 @@ struct Choice {
     const auto least_of = [](double value) {
       const long long key = to_ordered(value);
       const int high = warp_min(static_cast<int>(key >> 32));
-      const unsigned low = warp_min(static_cast<int>(key >> 32) == high ? static_cast<unsigned>(key) : ~0U);
+      const unsigned low =
+          warp_min(static_cast<int>(key >> 32) == high ? static_cast<unsigned>(key) : ~0U);
       return from_ordered(static_cast<long long>(Key(high) << 32 | low));
     };
     const double least = least_of(best);
@@ -71,7 +76,8 @@ template <class Cost>
 __global__ void __launch_bounds__(auction_threads, 2)
     run_auction(Prices<Cost, double> prices, Auction auction) {
   constexpr int warps = auction_threads / warp_size;
-  constexpr int unsold_at_end = 2;  // the last bids take the longest, and the forest does them better
+  constexpr int unsold_at_end =
+      2;  // the last bids take the longest, and the forest does them better
   __shared__ double bests[warps];
   __shared__ double seconds[warps];
   __shared__ int favourites[warps];
@@ -92,7 +98,9 @@ __global__ void __launch_bounds__(auction_threads, 2)
     Choice choice;
 #pragma unroll 8
     for (int column = thread_in_block(); column < size; column += auction_threads) {
-      choice.consider(prices.pricing(__ldg(costs + column)) + std::bit_cast<double>(__ldcg(auction.lots + column)), column);
+      choice.consider(prices.pricing(__ldg(costs + column)) +
+                          std::bit_cast<double>(__ldcg(auction.lots + column)),
+                      column);
     }
     choice.merge_in_warp();
     if (lane_index() == 0) {
@@ -102,13 +110,19 @@ __global__ void __launch_bounds__(auction_threads, 2)
     }
     __syncthreads();
     if (warp_in_block() != 0) continue;
-    choice = lane_index() < warps ? Choice{bests[lane_index()], seconds[lane_index()], favourites[lane_index()]} : Choice{};
+    choice = lane_index() < warps
+                 ? Choice{bests[lane_index()], seconds[lane_index()], favourites[lane_index()]}
+                 : Choice{};
     choice.merge_in_warp();
     if (lane_index() != 0) continue;
 
-    const double seen = max(choice.best - prices.pricing(__ldg(costs + choice.column)), auction.epsilon);
-    const double raised = seen + min(choice.second - choice.best, auction.largest_raise) + auction.epsilon;
-    const Key bid = (max(key_of(raised), key_of(seen) + 2 * (auction.owner_mask + 1)) & ~auction.owner_mask) | Key(row + 1);
+    const double seen =
+        max(choice.best - prices.pricing(__ldg(costs + choice.column)), auction.epsilon);
+    const double raised =
+        seen + min(choice.second - choice.best, auction.largest_raise) + auction.epsilon;
+    const Key bid =
+        (max(key_of(raised), key_of(seen) + 2 * (auction.owner_mask + 1)) & ~auction.owner_mask) |
+        Key(row + 1);
     const Key previous = atomicMax(&auction.lots[choice.column], bid);
     int next = previous < bid ? static_cast<int>(previous & auction.owner_mask) - 1 : row;
     if (next == unmatched) {

@@ -67,8 +67,9 @@ class BlockSolver {
  private:
   static constexpr int32_t unclaimed = unbounded<int32_t>;
 
-  __device__ Dual price(int row, int column) const { 
-    return pricing_(Staged ? matrix_.data[row * static_cast<int>(matrix_.row_stride) + column] : matrix_(row, column));
+  __device__ Dual price(int row, int column) const {
+    return pricing_(Staged ? matrix_.data[row * static_cast<int>(matrix_.row_stride) + column]
+                           : matrix_(row, column));
   }
 
   __device__ void sync_searchers() const {
@@ -92,7 +93,9 @@ class BlockSolver {
       // Ties are broken from the diagonal on, so that equal rows claim different columns.
       Dual least = far<Dual>;
       int ahead = 0;
-      const auto column_at = [&](int step) { return step + row - (step + row >= matrix_.columns ? matrix_.columns : 0); };
+      const auto column_at = [&](int step) {
+        return step + row - (step + row >= matrix_.columns ? matrix_.columns : 0);
+      };
       const auto consider = [&](Dual cost, int step) {
         ahead = cost < least || (cost == least && step < ahead) ? step : ahead;
         least = cost < least ? cost : least;
@@ -102,7 +105,8 @@ class BlockSolver {
         consider(price(row, column), column - row + (column < row ? matrix_.columns : 0));
       }
       for (int other = lanes / 2; other > 0; other /= 2) {
-        consider(__shfl_xor_sync(all_lanes, least, other), __shfl_xor_sync(all_lanes, ahead, other));
+        consider(__shfl_xor_sync(all_lanes, least, other),
+                 __shfl_xor_sync(all_lanes, ahead, other));
       }
       if (thread_in_block() % lanes != 0 || first + thread_in_block() / lanes != row) continue;
       u_[row] = least < pricing_.limit ? least : pricing_.limit;
@@ -136,7 +140,9 @@ class BlockSolver {
     });
     __syncthreads();
     for_each_column([&](int column) {
-      if (via_[column] != unmatched && column_of_[via_[column]] == column) row_of_[column] = via_[column];
+      if (via_[column] != unmatched && column_of_[via_[column]] == column) {
+        row_of_[column] = via_[column];
+      }
     });
     __syncthreads();
     return true;
@@ -144,7 +150,9 @@ class BlockSolver {
 
   template <class Visit>
   __device__ void for_each_column(Visit visit) const {
-    for (int column = thread_in_block(); column < matrix_.columns; column += block_size()) visit(column);
+    for (int column = thread_in_block(); column < matrix_.columns; column += block_size()) {
+      visit(column);
+    }
   }
 
   __device__ bool start() {
@@ -166,7 +174,8 @@ class BlockSolver {
     return !is_balanced(matrix_.rows, matrix_.columns, pricing_) || reduce_columns();
   }
 
-  /// Relaxes the open columns from `row`, and finds the nearest. A settled column's `via_` is negated.
+  /// Relaxes the open columns from `row`, and finds the nearest. A settled column's `via_` is
+  /// negated.
   template <int Together>
   __device__ Nearest relax(int row, Dual base, Dual level, int parity) {
     Nearest nearest{key_of(far<Dual>), ~0U};
@@ -177,7 +186,8 @@ class BlockSolver {
       unsigned tags[Together];
 #pragma unroll
       for (int k = 0; k < Together; ++k) {
-        const int column = first + k * searchers_ < matrix_.columns ? first + k * searchers_ : first;
+        const int column =
+            first + k * searchers_ < matrix_.columns ? first + k * searchers_ : first;
         const Dual offer = base + (price(row, column) - v_[column]);
         offers[k] = offer > level ? offer : level;
         distances[k] = distances_[column];
@@ -186,12 +196,16 @@ class BlockSolver {
 #pragma unroll
       for (int k = 0; k < Together; ++k) {
         const bool nearer = offers[k] < distances[k];  // never so for a settled column
-        const Nearest own{tags[k] == ~0U ? key_of(far<Dual>) : key_of(nearer ? offers[k] : distances[k]), tags[k]};
+        const Nearest own{
+            tags[k] == ~0U ? key_of(far<Dual>) : key_of(nearer ? offers[k] : distances[k]),
+            tags[k]};
         if (nearer) {
           distances_[own.column()] = offers[k];
           via_[own.column()] = row;
         }
-        if ((own.key < nearest.key) | ((own.key == nearest.key) & (own.tag < nearest.tag))) nearest = own;
+        if ((own.key < nearest.key) | ((own.key == nearest.key) & (own.tag < nearest.tag))) {
+          nearest = own;
+        }
       }
     }
     nearest.merge_in_warp();
@@ -220,7 +234,8 @@ class BlockSolver {
         drop_distance = base + pricing_.limit > level ? base + pricing_.limit : level;
         drop_row = row;
       }
-      const Nearest nearest = matrix_.columns <= searchers_ ? relax<1>(row, base, level, step % 2) : relax<2>(row, base, level, step % 2);
+      const Nearest nearest = matrix_.columns <= searchers_ ? relax<1>(row, base, level, step % 2)
+                                                            : relax<2>(row, base, level, step % 2);
       level = std::bit_cast<Dual>(nearest.key);
       if (drop_distance < level) {
         level = drop_distance;
@@ -292,7 +307,10 @@ __device__ Survey<Cost> read_matrix(const Matrix<Cost>& matrix, Cost* staged) {
     int targets[in_flight];
 #pragma unroll
     for (int k = 0; k < in_flight; ++k) {
-      targets[k] = line >= outer ? -1 : (staged == nullptr ? 0 : by_rows ? line * pitch + place : place * pitch + line);
+      targets[k] = line >= outer ? -1
+                                 : (staged == nullptr ? 0
+                                    : by_rows         ? line * pitch + place
+                                                      : place * pitch + line);
       if (line < outer) costs[k] = __ldg(matrix.data + line * stride + place);
       line += block_size() / inner;
       place += block_size() % inner;
@@ -313,7 +331,8 @@ __device__ Survey<Cost> read_matrix(const Matrix<Cost>& matrix, Cost* staged) {
 
 /// Writes the lines of a solved item. Thread 0 adds up, and returns whether to solve again.
 template <class Cost, class Dual>
-__device__ bool write_answer(const WriteLines<Matrix<Cost>, Dual, TotalOf<Cost>>& lines, Plan& plan, TotalOf<Cost>* terms) {
+__device__ bool write_answer(const WriteLines<Matrix<Cost>, Dual, TotalOf<Cost>>& lines, Plan& plan,
+                             TotalOf<Cost>* terms) {
   const int rows = lines.costs.rows;
   int matches = 0;
   for (int64_t first = 0; first < lines.answer.lines(); first += block_size()) {
@@ -333,12 +352,13 @@ __device__ bool write_answer(const WriteLines<Matrix<Cost>, Dual, TotalOf<Cost>>
   return plan.lower_limit(static_cast<double>(total), matches, rows);
 }
 
-/// With `Staged`, the matrix and the state are in shared memory. Otherwise the matrix stays where it
-/// is, and the state is in `spill` unless that is null.
+/// With `Staged`, the matrix and the state are in shared memory. Otherwise the matrix stays where
+/// it is, and the state is in `spill` unless that is null.
 template <class Cost, bool Staged>
 __global__ void __launch_bounds__(1024)
-    solve_items(const __grid_constant__ Batch<Cost> batch, const __grid_constant__ Answer<TotalOf<Cost>> answers,
-                Layout layout, std::byte* spill, const int* stop) {
+    solve_items(const __grid_constant__ Batch<Cost> batch,
+                const __grid_constant__ Answer<TotalOf<Cost>> answers, Layout layout,
+                std::byte* spill, const int* stop) {
   extern __shared__ int4 shared[];
   auto* state = reinterpret_cast<std::byte*>(shared);
   if (!Staged && spill != nullptr) state = spill + blockIdx.x * layout.state_bytes();
@@ -349,7 +369,10 @@ __global__ void __launch_bounds__(1024)
   const auto answer = answers.of_item(blockIdx.x, matrix.swapped);
   Plan plan = make_plan(read_matrix(matrix, staged), batch.goal, matrix.rows, true);
   if (!fits) plan.outcome = Outcome::bad_size;
-  if (Staged) matrix = {staged, matrix.rows, matrix.columns, Layout::pitch(matrix.columns), 1, matrix.swapped};
+  if (Staged) {
+    matrix = {staged, matrix.rows,   matrix.columns, Layout::pitch(matrix.columns),
+              1,      matrix.swapped};
+  }
 
   for (bool again = true; again && plan.outcome == Outcome::solved;) {
     const auto solve = [&]<class Dual>(const Pricing<Dual> pricing) {
@@ -357,7 +380,8 @@ __global__ void __launch_bounds__(1024)
       plan.outcome = solver.solve(stop);
       // The row duals are no longer needed, so the matched costs go in their place.
       again = plan.outcome == Outcome::solved &&
-              write_answer<Cost, Dual>({matrix, pricing, solver.matching(), answer}, plan, reinterpret_cast<TotalOf<Cost>*>(state));
+              write_answer<Cost, Dual>({matrix, pricing, solver.matching(), answer}, plan,
+                                       reinterpret_cast<TotalOf<Cost>*>(state));
     };
     if constexpr (Matrix<Cost>::may_be_wide) {
       if (plan.wide) {
@@ -378,19 +402,23 @@ template <class Cost>
 void solve_batch_on_gpu(Call& call, const Batch<Cost>& batch, const Answer<TotalOf<Cost>>& answer) {
   const Layout layout{std::min(batch.rows, batch.columns), std::max(batch.rows, batch.columns)};
   // Wide enough to load the matrix quickly, and to have few columns to a thread.
-  const int64_t wanted = std::max(layout.rows * layout.columns / 128, layout.columns > warp_columns ? layout.columns : 0);
-  const auto threads = static_cast<int>(std::clamp<uint64_t>(std::bit_ceil<uint64_t>(wanted), warp_size, 1024));
+  const int64_t wanted = std::max(layout.rows * layout.columns / 128,
+                                  layout.columns > warp_columns ? layout.columns : 0);
+  const auto threads =
+      static_cast<int>(std::clamp<uint64_t>(std::bit_ceil<uint64_t>(wanted), warp_size, 1024));
   const int64_t room = limits(call.device()).shared_bytes_per_block - 2048;
-  const int64_t staged_bytes = layout.state_bytes() + layout.matrix_entries() * int64_t{sizeof(Cost)};
+  const int64_t staged_bytes =
+      layout.state_bytes() + layout.matrix_entries() * int64_t{sizeof(Cost)};
   if (staged_bytes <= room) {
-    launch(call, solve_items<Cost, true>, {batch.items, threads, std::size_t(staged_bytes)}, batch, answer,
-           layout, nullptr, nullptr);
+    launch(call, solve_items<Cost, true>, {batch.items, threads, std::size_t(staged_bytes)}, batch,
+           answer, layout, nullptr, nullptr);
     return;
   }
   const bool spills = layout.state_bytes() > room;
   const auto spill = call.scratch<std::byte>(spills ? batch.items * layout.state_bytes() : 0);
-  launch(call, solve_items<Cost, false>, {batch.items, threads, std::size_t(spills ? 0 : layout.state_bytes())},
-         batch, answer, layout, spills ? spill.data() : nullptr, call.stop_flag());
+  launch(call, solve_items<Cost, false>,
+         {batch.items, threads, std::size_t(spills ? 0 : layout.state_bytes())}, batch, answer,
+         layout, spills ? spill.data() : nullptr, call.stop_flag());
 }
 
 #define MOTES_INSTANTIATE(Cost) \

@@ -15,7 +15,8 @@ __global__ void survey_matrix(Matrix<Cost> matrix, Survey<Cost>* parts, unsigned
   const int64_t pieces = pieces_per_line * (by_rows ? matrix.rows : matrix.columns);
   Survey<Cost> survey;
   for (int64_t index = warp_in_grid(); index < pieces; index += grid_size() / warp_size) {
-    const Cost* const line = matrix.data + index / pieces_per_line * (by_rows ? matrix.row_stride : matrix.column_stride);
+    const Cost* const line = matrix.data + index / pieces_per_line *
+                                               (by_rows ? matrix.row_stride : matrix.column_stride);
     const auto first = static_cast<int>(index % pieces_per_line * piece) + lane_index();
 #pragma unroll 16
     for (int k = 0; k < piece; k += warp_size) survey.add(__ldg(line + min(first + k, inner - 1)));
@@ -84,8 +85,9 @@ struct Offer {
 
 /// A block takes 32 columns at a time, and shares the round's rows among its warps.
 template <class Cost, class Dual>
-__device__ void grow_on_matrix(const Prices<Cost, Dual>& prices, const Forest<Dual, int32_t>& forest,
-                               Dual reach, int round, int count) {
+__device__ void grow_on_matrix(const Prices<Cost, Dual>& prices,
+                               const Forest<Dual, int32_t>& forest, Dual reach, int round,
+                               int count) {
   __shared__ Offer offers[warp_size][warp_size + 1];
   const int32_t* const queue = forest.queue(round);
   const int columns = prices.matrix.columns;
@@ -102,11 +104,14 @@ __device__ void grow_on_matrix(const Prices<Cost, Dual>& prices, const Forest<Du
       const int own_row = queue[min(first + lane_index() * warp_size, count - 1)];
       const Dual own_distance = forest.distance_of_row(own_row);
       const Dual own_u = forest.u[own_row];
-      const auto held = static_cast<int>(min(ceil_div(count - first, warp_size), int64_t{warp_size}));
+      const auto held =
+          static_cast<int>(min(ceil_div(count - first, warp_size), int64_t{warp_size}));
 #pragma unroll 8
       for (int k = 0; k < held; ++k) {
         const int row = from_lane(own_row, k);
-        const Dual distance = forest.extend(from_lane(own_distance, k), prices.pricing(prices.matrix(row, column)), from_lane(own_u, k), v);
+        const Dual distance =
+            forest.extend(from_lane(own_distance, k), prices.pricing(prices.matrix(row, column)),
+                          from_lane(own_u, k), v);
         const unsigned mixed = (row * 0x9e3779b1U) ^ (column * 0x85ebca6bU);
         best.improve({key_of(distance), (mixed ^ mixed >> 15) * 0xc2b2ae35U, row});
       }
@@ -114,7 +119,9 @@ __device__ void grow_on_matrix(const Prices<Cost, Dual>& prices, const Forest<Du
     offers[warp_in_block()][lane_index()] = best;
     __syncthreads();
     if (warp_in_block() == 0 && tile * warp_size + lane_index() < columns) {
-      for (int warp = 1; warp < min(count, warp_size); ++warp) best.improve(offers[warp][lane_index()]);
+      for (int warp = 1; warp < min(count, warp_size); ++warp) {
+        best.improve(offers[warp][lane_index()]);
+      }
       accept(column, best);
     }
     __syncthreads();
@@ -123,14 +130,17 @@ __device__ void grow_on_matrix(const Prices<Cost, Dual>& prices, const Forest<Du
   for (int64_t i = thread_in_grid(); i < count; i += grid_size()) {
     const int row = queue[i];
     const int dummy = prices.dummy_of(row);
-    accept(dummy, {key_of(forest.extend(forest.distance_of_row(row), prices.pricing.limit, forest.u[row], forest.v[dummy])), 0, row});
+    accept(dummy, {key_of(forest.extend(forest.distance_of_row(row), prices.pricing.limit,
+                                        forest.u[row], forest.v[dummy])),
+                   0, row});
   }
 }
 
 /// Every phase with unbounded reach either matches a row or proves that none can be.
 template <class Cost, class Dual>
 __global__ void __launch_bounds__(forest_threads)
-    solve_on_matrix(Prices<Cost, Dual> prices, Forest<Dual, int32_t> forest, const int* stop, Sender<Outcome> sender) {
+    solve_on_matrix(Prices<Cost, Dual> prices, Forest<Dual, int32_t> forest, const int* stop,
+                    Sender<Outcome> sender) {
   const auto grid = cooperative_groups::this_grid();
   Outcome outcome = Outcome::solved;
   for (Dual reach = 0, length = 0;;) {

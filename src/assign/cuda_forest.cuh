@@ -55,13 +55,18 @@ struct Forest {
     const bool is_queued = stamps[column] == round + 1;
     via[column] = static_cast<Index>(row);
     stamps[column] = static_cast<Index>(round + 1);
-    if (owner != unmatched && !is_queued) queue(round + 1)[atomicAdd(&queued(round + 1), 1)] = owner;
+    if (owner != unmatched && !is_queued) {
+      queue(round + 1)[atomicAdd(&queued(round + 1), 1)] = owner;
+    }
   }
 };
 
 template <class Team, class Visit>
 __device__ void for_each_in(const Team& team, int count, Visit visit) {
-  for (int i = static_cast<int>(team.thread_rank()); i < count; i += static_cast<int>(team.num_threads())) visit(i);
+  for (int i = static_cast<int>(team.thread_rank()); i < count;
+       i += static_cast<int>(team.num_threads())) {
+    visit(i);
+  }
 }
 
 template <class Dual>
@@ -96,7 +101,10 @@ __device__ void choose_paths(const Team& team, const Forest<Dual, Index>& forest
   const auto for_each_end = [&](auto visit) {
     for_each_in(team, forest.columns, [&](int column) {
       const Key distance = forest.distances[column];
-      if (forest.row_of[column] == unmatched && distance <= key_of(reach) && distance < key_of(far<Dual>)) visit(column, distance);
+      if (forest.row_of[column] == unmatched && distance <= key_of(reach) &&
+          distance < key_of(far<Dual>)) {
+        visit(column, distance);
+      }
     });
     team.sync();
   };
@@ -147,7 +155,8 @@ __device__ void tighten_and_flip(const Team& team, const Forest<Dual, Index>& fo
 }
 
 /// `grow(round, count)` relaxes the edges of the rows in that round's queue, and ends with a
-/// barrier. Paths longer than `reach` are not taken. If none is found the duals move by `idle_length`.
+/// barrier. Paths longer than `reach` are not taken. If none is found the duals move by
+/// `idle_length`.
 template <class Team, class Dual, class Index, class Grow>
 __device__ Phase<Dual> run_phase(const Team& team, const Forest<Dual, Index>& forest, Dual reach,
                                  Dual idle_length, const int* stop, Grow grow) {
@@ -160,7 +169,9 @@ __device__ Phase<Dual> run_phase(const Team& team, const Forest<Dual, Index>& fo
   choose_paths(team, forest, reach);
   const PhaseCounters& counters = *forest.counters;
   const int paths = counters.paths;
-  const Dual length = paths > 0 ? std::bit_cast<Dual>(min(counters.longest_taken, counters.shortest_left)) : idle_length;
+  const Dual length = paths > 0
+                          ? std::bit_cast<Dual>(min(counters.longest_taken, counters.shortest_left))
+                          : idle_length;
   tighten_and_flip(team, forest, length);
   return {free_rows, paths, length};
 }

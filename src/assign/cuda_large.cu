@@ -15,18 +15,23 @@ struct LookUp {
   const Place* places;
   double* found;
 
-  __device__ void operator()(int64_t i) const { found[i] = prices(places[i].row, places[i].column); }
+  __device__ void operator()(int64_t i) const {
+    found[i] = prices(places[i].row, places[i].column);
+  }
 };
 
 struct AdoptMatching {
   Forest<double, int32_t> forest;
 
-  __device__ void operator()(int64_t row) const { forest.row_of[forest.column_of[row]] = static_cast<int32_t>(row); }
+  __device__ void operator()(int64_t row) const {
+    forest.row_of[forest.column_of[row]] = static_cast<int32_t>(row);
+  }
 };
 
 /// One block compares the duals with the matched prices.
 template <class Cost>
-__global__ void judge_precision(Prices<Cost, double> prices, Forest<double, int32_t> forest, Sender<bool> sender) {
+__global__ void judge_precision(Prices<Cost, double> prices, Forest<double, int32_t> forest,
+                                Sender<bool> sender) {
   __shared__ double magnitudes[warp_size];
   Survey<double> duals;
   double matched = 0;
@@ -51,10 +56,11 @@ class LargeSolver {
     forest_.columns = static_cast<int>(columns);
     forest_.balanced = is_balanced(matrix.rows, matrix.columns, pricing);
     memory_ = allocate_together(
-        call, Part{lists_.report, 1}, Part{lists_.arrivals, 1}, Part{forest_.counters, 1}, Part{forest_.v, columns},
-        Part{forest_.distances, columns}, Part{forest_.column_of, rows_}, Part{forest_.row_of, columns},
-        Part{forest_.via, columns}, Part{forest_.stamps, columns}, Part{forest_.queues, 2 * rows_},
-        Part{forest_.u, rows_}, Part{forest_.nearest_in_tree, rows_}, Part{forest_.claims, rows_},
+        call, Part{lists_.report, 1}, Part{lists_.arrivals, 1}, Part{forest_.counters, 1},
+        Part{forest_.v, columns}, Part{forest_.distances, columns}, Part{forest_.column_of, rows_},
+        Part{forest_.row_of, columns}, Part{forest_.via, columns}, Part{forest_.stamps, columns},
+        Part{forest_.queues, 2 * rows_}, Part{forest_.u, rows_},
+        Part{forest_.nearest_in_tree, rows_}, Part{forest_.claims, rows_},
         Part{forest_.roots, columns}, Part{lists_.prices, rows_ * list_length},
         Part{lists_.columns, rows_ * list_length}, Part{lists_.spreads, rows_});
     fill_bytes(memory_.data(), 0, 2 * Allocator::alignment, call.stream());
@@ -77,9 +83,11 @@ class LargeSolver {
 
  private:
   void start_plainly() {
-    launch(call_, reduce_rows<Cost, Dual>, thread_per_item(std::max<int64_t>(rows_, 64) * warp_size), prices_, forest_);
+    launch(call_, reduce_rows<Cost, Dual>,
+           thread_per_item(std::max<int64_t>(rows_, 64) * warp_size), prices_, forest_);
     if (!forest_.balanced) return;
-    launch(call_, find_column_minima<Cost, Dual>, thread_per_item(rows_ * ceil_div(rows_, rows_per_strip)), prices_, forest_);
+    launch(call_, find_column_minima<Cost, Dual>,
+           thread_per_item(rows_ * ceil_div(rows_, rows_per_strip)), prices_, forest_);
     launch(call_, lower_columns<Dual>, thread_per_item(rows_), forest_);
   }
 
@@ -108,36 +116,50 @@ class LargeSolver {
 
   ListReport list() {
     Mailbox<ListReport> mailbox(call_);
-    launch(call_, list_rows<Cost>, thread_per_item(rows_ * warp_size, listing_threads), prices_, forest_, lists_, mailbox.sender());
+    launch(call_, list_rows<Cost>, thread_per_item(rows_ * warp_size, listing_threads), prices_,
+           forest_, lists_, mailbox.sender());
     const ListReport report = mailbox.receive();
-    if (std::getenv("MOTES_TRACE")) std::printf("  list free %d refuted %d spread %g at %.3f ms\n", report.free_rows, report.refuted_rows, report.spread, std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - began_).count());
+    if (std::getenv("MOTES_TRACE")) {
+      std::printf(
+          "  list free %d refuted %d spread %g at %.3f ms\n", report.free_rows, report.refuted_rows,
+          report.spread,
+          std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - began_)
+              .count());
+    }
     return report;
   }
 
   void solve_lists(double spread) {
-    // Idle phases move the duals by a fraction of the spread, which must stay on the integers' grid.
+    // Idle phases move the duals by a fraction of the spread, which must stay on the integers'
+    // grid.
     if (std::is_integral_v<Cost>) spread = std::ceil(spread / integer_grid / 8) * integer_grid * 8;
     const auto budget = static_cast<int>(std::min<int64_t>(512 + rows_ / 2, 20000));
     const int64_t bytes = forest_shared_bytes(rows_, forest_.columns);
     if (bytes <= unlock_shared_memory(solve_lists_in_block, call_.device())) {
-      launch(call_, solve_lists_in_block, {1, forest_threads, std::size_t(bytes)}, forest_, lists_, spread, budget);
+      launch(call_, solve_lists_in_block, {1, forest_threads, std::size_t(bytes)}, forest_, lists_,
+             spread, budget);
     } else {
-      launch(call_, solve_lists_in_grid, cooperative_shape(solve_lists_in_grid, forest_.columns / forest_threads),
-             forest_, lists_, spread, budget);
+      launch(call_, solve_lists_in_grid,
+             cooperative_shape(solve_lists_in_grid, forest_.columns / forest_threads), forest_,
+             lists_, spread, budget);
     }
   }
 
   template <class Kernel>
   Shape cooperative_shape(Kernel kernel, int64_t wanted_blocks) const {
-    return {std::clamp<int64_t>(wanted_blocks, 1, resident_blocks(call_, kernel, forest_threads)), forest_threads, 0, 1, Start::together};
+    return {std::clamp<int64_t>(wanted_blocks, 1, resident_blocks(call_, kernel, forest_threads)),
+            forest_threads, 0, 1, Start::together};
   }
 
   Outcome finish_on_matrix() {
     Mailbox<Outcome> mailbox(call_);
-    if (std::getenv("MOTES_TRACE")) std::printf("  dense forest, balanced %d\n", int(forest_.balanced));
-    launch(call_, solve_on_matrix<Cost, Dual>,
-           cooperative_shape(solve_on_matrix<Cost, Dual>, ceil_div(prices_.matrix.columns, warp_size)), prices_,
-           forest_, call_.stop_flag(), mailbox.sender());
+    if (std::getenv("MOTES_TRACE")) {
+      std::printf("  dense forest, balanced %d\n", int(forest_.balanced));
+    }
+    launch(
+        call_, solve_on_matrix<Cost, Dual>,
+        cooperative_shape(solve_on_matrix<Cost, Dual>, ceil_div(prices_.matrix.columns, warp_size)),
+        prices_, forest_, call_.stop_flag(), mailbox.sender());
     return mailbox.receive();
   }
 
@@ -147,12 +169,15 @@ class LargeSolver {
       const auto uploaded = copy_to(call_.device(), View<const Place, 1>(places), call_.stream());
       const auto on_gpu = call_.scratch<double>(uploaded.size());
       cuda::for_each(call_, uploaded.size(), LookUp<Cost>{prices_, uploaded.data(), on_gpu.data()});
-      copy_bytes(found.data(), Device::cpu(), on_gpu.data(), call_.device(), on_gpu.bytes(), call_.stream());
+      copy_bytes(found.data(), Device::cpu(), on_gpu.data(), call_.device(), on_gpu.bytes(),
+                 call_.stream());
       return found;
     };
     if (const auto start = monge_start(forest_.rows, look_up)) {
-      copy_bytes(forest_.v, call_.device(), start->v.data(), Device::cpu(), rows_ * sizeof(double), call_.stream());
-      copy_bytes(forest_.column_of, call_.device(), start->column_of.data(), Device::cpu(), rows_ * sizeof(int32_t), call_.stream());
+      copy_bytes(forest_.v, call_.device(), start->v.data(), Device::cpu(), rows_ * sizeof(double),
+                 call_.stream());
+      copy_bytes(forest_.column_of, call_.device(), start->column_of.data(), Device::cpu(),
+                 rows_ * sizeof(int32_t), call_.stream());
       cuda::for_each(call_, rows_, AdoptMatching{forest_});
       report = list();
       if (report.free_rows <= rows_ / 64) return report;
@@ -163,15 +188,22 @@ class LargeSolver {
   /// From an ε at which all columns look alike down to one that tells a row's best few apart.
   ListReport hold_auctions(ListReport report) {
     const auto counters = call_.scratch<int>(2);
-    Auction auction{forest_.distances, counters.data(), (Key{1} << bit_length(rows_)) - 1,
-                    report.spread / list_length * static_cast<double>(rows_) / 8, 0, 4096};
+    Auction auction{forest_.distances,
+                    counters.data(),
+                    (Key{1} << bit_length(rows_)) - 1,
+                    report.spread / list_length * static_cast<double>(rows_) / 8,
+                    0,
+                    4096};
     auction.largest_raise = 8 * auction.epsilon;
     if (std::is_integral_v<Cost>) auction.epsilon = std::min(auction.epsilon, narrow_integers);
-    const Shape shape{std::min<int64_t>(resident_blocks(call_, run_auction<Cost>, auction_threads), rows_), auction_threads};
+    const Shape shape{
+        std::min<int64_t>(resident_blocks(call_, run_auction<Cost>, auction_threads), rows_),
+        auction_threads};
     for (int phase = 0; phase < 24; ++phase, auction.epsilon /= 4) {
       launch(call_, open_auction, {1, 1024}, forest_, auction);
       launch(call_, run_auction<Cost>, shape, prices_, auction);
-      launch(call_, close_auction, thread_per_item(rows_), forest_, auction, std::is_integral_v<Cost> ? integer_grid : 0);
+      launch(call_, close_auction, thread_per_item(rows_), forest_, auction,
+             std::is_integral_v<Cost> ? integer_grid : 0);
       report = list();
       if (auction.epsilon < 0.3 * report.spread / list_length || report.spread == 0) break;
     }
@@ -212,7 +244,8 @@ template <class Cost>
 void solve_large_on_gpu(Call& call, const Matrix<Cost>& matrix, const Goal& goal,
                         const Answer<TotalOf<Cost>>& answer) {
   std::shared_ptr<void> memory;
-  solve_and_answer<Cost>(call, matrix, make_plan(survey(call, matrix), goal, matrix.rows, true), answer,
+  solve_and_answer<Cost>(call, matrix, make_plan(survey(call, matrix), goal, matrix.rows, true),
+                         answer,
                          [&]<class Dual>(const Pricing<Dual>& pricing, Matching<Dual>& matching) {
                            LargeSolver<Cost, Dual> solver(call, matrix, pricing);
                            memory = solver.memory().memory();
@@ -221,8 +254,9 @@ void solve_large_on_gpu(Call& call, const Matrix<Cost>& matrix, const Goal& goal
                          });
 }
 
-#define MOTES_INSTANTIATE(Cost) \
-  template void solve_large_on_gpu(Call&, const Matrix<Cost>&, const Goal&, const Answer<TotalOf<Cost>>&);
+#define MOTES_INSTANTIATE(Cost)                                             \
+  template void solve_large_on_gpu(Call&, const Matrix<Cost>&, const Goal&, \
+                                   const Answer<TotalOf<Cost>>&);
 MOTES_FOR_EACH_COST(MOTES_INSTANTIATE)
 
 }  // namespace motes::matching

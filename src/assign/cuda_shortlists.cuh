@@ -16,7 +16,8 @@ struct Prices {
   Pricing<Dual> pricing;
 
   __device__ Dual operator()(int row, int column) const {
-    return column < matrix.columns ? pricing(__ldg(matrix.data + row * matrix.row_stride + column * matrix.column_stride))
+    return column < matrix.columns ? pricing(__ldg(matrix.data + row * matrix.row_stride +
+                                                   column * matrix.column_stride))
                                    : pricing.limit;
   }
   __device__ int dummy_of(int row) const { return matrix.columns + row; }
@@ -80,7 +81,8 @@ __device__ inline double typical_spread(const double* spreads, int rows) {
 template <class Cost>
 __device__ void find_cheapest(const Prices<Cost, double>& prices, const double* v, int row,
                               double& reduced, int& column) {
-  // Among ties a row lists the columns from near its diagonal on, so equal rows get different lists.
+  // Among ties a row lists the columns from near its diagonal on, so equal rows get different
+  // lists.
   const int columns = prices.matrix.columns;
   const auto start = static_cast<int>(int64_t{row} * columns / prices.matrix.rows) & ~7;
   LaneBest best;
@@ -93,7 +95,9 @@ __device__ void find_cheapest(const Prices<Cost, double>& prices, const double* 
     };
 #pragma unroll
     for (int k = 0; k < in_flight; ++k) {
-      values[k] = prices.pricing(__ldg(prices.matrix.data + row * prices.matrix.row_stride + column_at(k) * prices.matrix.column_stride)) - v[column_at(k)];
+      values[k] = prices.pricing(__ldg(prices.matrix.data + row * prices.matrix.row_stride +
+                                       column_at(k) * prices.matrix.column_stride)) -
+                  v[column_at(k)];
     }
 #pragma unroll
     for (int k = 0; k < in_flight; ++k) {
@@ -130,7 +134,8 @@ __global__ void __launch_bounds__(listing_threads)
     int column = 0;
     find_cheapest(prices, forest.v, row, reduced, column);
     if (lane_index() < list_length) {
-      lists.prices[int64_t{row} * list_length + lane_index()] = reduced < far<double> ? prices(row, column) : far<double>;
+      lists.prices[int64_t{row} * list_length + lane_index()] =
+          reduced < far<double> ? prices(row, column) : far<double>;
       lists.columns[int64_t{row} * list_length + lane_index()] = column;
     }
     const double dearest = warp_max(reduced < far<double> ? reduced : -far<double>);
@@ -141,8 +146,10 @@ __global__ void __launch_bounds__(listing_threads)
       int32_t& match = forest.column_of[row];
       if (match != unmatched) {
         // Duals drift by a few roundings over many phases. Integers are exact.
-        const double magnitude = std::abs(prices(row, match)) + std::abs(forest.v[match]) + std::abs(forest.v[column]);
-        if (prices(row, match) - forest.v[match] > reduced + (std::is_integral_v<Cost> ? 0 : 0x1p-48 * magnitude)) {
+        const double magnitude =
+            std::abs(prices(row, match)) + std::abs(forest.v[match]) + std::abs(forest.v[column]);
+        if (prices(row, match) - forest.v[match] >
+            reduced + (std::is_integral_v<Cost> ? 0 : 0x1p-48 * magnitude)) {
           forest.row_of[match] = unmatched;
           match = unmatched;
           atomicAdd(&lists.report->refuted_rows, 1);
@@ -155,18 +162,19 @@ __global__ void __launch_bounds__(listing_threads)
   const double spread = typical_spread(lists.spreads, forest.rows);
   if (lane_index() != 0) return;
   ListReport* const report = lists.report;
-  sender.post({load_fresh(&report->free_rows), load_fresh(&report->refuted_rows), load_fresh(&report->hopeless_rows), spread});
+  sender.post({load_fresh(&report->free_rows), load_fresh(&report->refuted_rows),
+               load_fresh(&report->hopeless_rows), spread});
   *report = {};
   *lists.arrivals = 0;
 }
 
 inline constexpr int forest_threads = 1024;
 
-/// Relaxes the listed edges of some of a round's rows, `Edges` to a thread. Barriers separate reading
-/// the distances, lowering them, and recording who won, since no atomic does all three.
+/// Relaxes the listed edges of some of a round's rows, `Edges` to a thread. Barriers separate
+/// reading the distances, lowering them, and recording who won, since no atomic does all three.
 template <int Edges, class Team, class Index>
-__device__ void relax_lists(const Team& team, const Forest<double, Index>& forest, const Shortlists& lists,
-                            double reach, int round, Range<int> queued) {
+__device__ void relax_lists(const Team& team, const Forest<double, Index>& forest,
+                            const Shortlists& lists, double reach, int round, Range<int> queued) {
   constexpr unsigned threads_per_row = list_length / Edges;
   const auto rank = static_cast<unsigned>(team.thread_rank());
   int row = unmatched;
@@ -194,19 +202,23 @@ __device__ void relax_lists(const Team& team, const Forest<double, Index>& fores
   team.sync();
 #pragma unroll
   for (int k = 0; k < Edges; ++k) {
-    if ((better >> k & 1) != 0 && atomicMin(&forest.distances[columns[k]], offers[k]) <= offers[k]) better ^= 1U << k;
+    if ((better >> k & 1) != 0 &&
+        atomicMin(&forest.distances[columns[k]], offers[k]) <= offers[k]) {
+      better ^= 1U << k;
+    }
   }
   team.sync();
 #pragma unroll
   for (int k = 0; k < Edges; ++k) {
-    if ((better >> k & 1) != 0 && forest.distances[columns[k]] == offers[k]) forest.reach(columns[k], row, round);
+    if ((better >> k & 1) != 0 && forest.distances[columns[k]] == offers[k])
+      forest.reach(columns[k], row, round);
   }
 }
 
 /// Most rounds are small, and then a thread for each edge is quickest. Returns the passes made.
 template <class Team, class Index>
-__device__ int grow_on_lists(const Team& team, const Forest<double, Index>& forest, const Shortlists& lists,
-                             double reach, int round, int count) {
+__device__ int grow_on_lists(const Team& team, const Forest<double, Index>& forest,
+                             const Shortlists& lists, double reach, int round, int count) {
   const auto rows_at_one_edge = static_cast<int>(team.num_threads() / list_length);
   int passes = 0;
   for (int first = 0; first < count; first += 4 * rows_at_one_edge, ++passes) {
@@ -224,8 +236,8 @@ __device__ int grow_on_lists(const Team& team, const Forest<double, Index>& fore
 
 /// Runs phases until every row is matched, the lists give out, or `budget` passes are spent.
 template <class Team, class Index>
-__device__ void solve_on_lists(const Team& team, const Forest<double, Index>& forest, const Shortlists& lists,
-                               double spread, int budget) {
+__device__ void solve_on_lists(const Team& team, const Forest<double, Index>& forest,
+                               const Shortlists& lists, double spread, int budget) {
   // Short searches are cheap and find most paths. Far beyond the spread, lists cannot be trusted.
   const double longest_reach = 2 * spread;
   double reach = spread / 8;
@@ -234,27 +246,43 @@ __device__ void solve_on_lists(const Team& team, const Forest<double, Index>& fo
       budget -= grow_on_lists(team, forest, lists, reach, round, count);
     });
     if (phase.free_rows == 0 || (phase.paths == 0 && reach >= longest_reach)) break;
-    if (4 * phase.paths < phase.free_rows && 2 * phase.length > reach) reach = min(2 * reach, longest_reach);
+    if (4 * phase.paths < phase.free_rows && 2 * phase.length > reach) {
+      reach = min(2 * reach, longest_reach);
+    }
     budget -= 8;  // the rest of a phase
   }
   team.sync();
 }
 
 /// Shared memory for a forest with 16-bit indices.
-constexpr int64_t forest_shared_bytes(int64_t rows, int64_t columns) { return 22 * columns + 6 * rows; }
+constexpr int64_t forest_shared_bytes(int64_t rows, int64_t columns) {
+  return 22 * columns + 6 * rows;
+}
 
 static __global__ void __launch_bounds__(forest_threads)
-    solve_lists_in_block(Forest<double, int32_t> whole, Shortlists lists, double spread, int budget) {
+    solve_lists_in_block(Forest<double, int32_t> whole, Shortlists lists, double spread,
+                         int budget) {
   extern __shared__ double shared_doubles[];
   __shared__ PhaseCounters counters;
   const int rows = whole.rows;
   const int columns = whole.columns;
   auto* const distances = reinterpret_cast<Key*>(shared_doubles + columns);
   auto* const indices = reinterpret_cast<int16_t*>(distances + columns);
-  const Forest<double, int16_t> forest{rows, columns, whole.balanced, shared_doubles, distances,
-                                       indices + 3 * columns, indices, indices + columns, indices + 2 * columns,
-                                       indices + 3 * columns + rows, &counters, whole.u, whole.nearest_in_tree,
-                                       whole.claims, whole.roots};
+  const Forest<double, int16_t> forest{rows,
+                                       columns,
+                                       whole.balanced,
+                                       shared_doubles,
+                                       distances,
+                                       indices + 3 * columns,
+                                       indices,
+                                       indices + columns,
+                                       indices + 2 * columns,
+                                       indices + 3 * columns + rows,
+                                       &counters,
+                                       whole.u,
+                                       whole.nearest_in_tree,
+                                       whole.claims,
+                                       whole.roots};
   const auto block = cooperative_groups::this_thread_block();
   const auto copy = [&](const auto& to, const auto& from) {
     for_each_in(block, columns, [&](int line) {
@@ -269,7 +297,8 @@ static __global__ void __launch_bounds__(forest_threads)
 }
 
 static __global__ void __launch_bounds__(forest_threads)
-    solve_lists_in_grid(Forest<double, int32_t> forest, Shortlists lists, double spread, int budget) {
+    solve_lists_in_grid(Forest<double, int32_t> forest, Shortlists lists, double spread,
+                        int budget) {
   solve_on_lists(cooperative_groups::this_grid(), forest, lists, spread, budget);
 }
 

@@ -20,7 +20,9 @@ __global__ void survey_entries(Entries<Cost> entries, Survey<Cost>* parts, unsig
     if (i < entries.count) survey.add(entries.costs[i]);
     if (!entries.is_sound(i)) counters[1] = 1;
   }
-  if (merge_in_grid(survey, parts, &counters[0])) sender.post({survey, load_fresh(&counters[1]) != 0});
+  if (merge_in_grid(survey, parts, &counters[0])) {
+    sender.post({survey, load_fresh(&counters[1]) != 0});
+  }
 }
 
 /// A forest over the rows, in which a parent always has a lower number than its child.
@@ -49,7 +51,10 @@ struct Components {
       first = root_of(first);
       second = root_of(second);
       const int32_t higher = max(first, second);
-      if (first == second || atomic_replace(&parents[higher], higher, min(first, second)) == higher) return;
+      if (first == second ||
+          atomic_replace(&parents[higher], higher, min(first, second)) == higher) {
+        return;
+      }
     }
   }
 };
@@ -65,7 +70,8 @@ __global__ void join_rows(Components components, const int64_t* offsets, const i
   if (thread_in_grid() >= components.rows) return;
   const auto row = static_cast<int32_t>(thread_in_grid());
   for (int64_t entry = offsets[row]; entry < offsets[row + 1]; ++entry) {
-    const int32_t other = atomic_replace(&components.first_row_of_column[targets[entry]], unmatched, row);
+    const int32_t other =
+        atomic_replace(&components.first_row_of_column[targets[entry]], unmatched, row);
     if (other != unmatched) components.unite(row, other);
   }
 }
@@ -119,34 +125,41 @@ __global__ void solve_components(Components components, Graph<Cost> graph, Prici
 
 template <class Cost>
 EntrySurvey<Cost> survey_on_gpu(Call& call, const Entries<Cost>& entries) {
-  const Shape shape = strided_shape(call, std::max<int64_t>({entries.count, entries.row_count, 1}), 4);
+  const Shape shape =
+      strided_shape(call, std::max<int64_t>({entries.count, entries.row_count, 1}), 4);
   const auto parts = call.scratch<Survey<Cost>>(shape.blocks);
   const auto counters = zeroed_scratch<unsigned>(call, 2);
   Mailbox<EntrySurvey<Cost>> mailbox(call);
-  launch(call, survey_entries<Cost>, shape, entries, parts.data(), counters.data(), mailbox.sender());
+  launch(call, survey_entries<Cost>, shape, entries, parts.data(), counters.data(),
+         mailbox.sender());
   return mailbox.receive();
 }
 
 template <class Cost, class Dual>
 std::optional<Outcome> solve_components_on_gpu(Call& call, const Graph<Cost>& graph,
-                                               const Pricing<Dual>& pricing, const SearchSpace<Dual>& space) {
+                                               const Pricing<Dual>& pricing,
+                                               const SearchSpace<Dual>& space) {
   const int64_t rows = graph.rows;
   Components components{};
   components.rows = graph.rows;
   const auto memory = allocate_together(
       call, Part{components.parents, rows}, Part{components.first_row_of_column, graph.columns},
-      Part{components.sizes, rows + 1}, Part{components.starts, rows + 1}, Part{components.ranks, rows},
-      Part{components.members, rows}, Part{components.report, 2});
+      Part{components.sizes, rows + 1}, Part{components.starts, rows + 1},
+      Part{components.ranks, rows}, Part{components.members, rows}, Part{components.report, 2});
   fill_bytes(components.first_row_of_column, 0xff, graph.columns * sizeof(int32_t), call.stream());
   launch(call, start_components, thread_per_item(rows + 1), components);
   launch(call, join_rows, thread_per_item(rows), components, graph.offsets, graph.targets);
   launch(call, count_members, thread_per_item(rows), components);
   // The cap also keeps the kernel short enough not to need stopping.
-  if (fetch(call, components.report) > std::clamp<int64_t>(rows / cpu_advantage, 16, largest_small_component)) return std::nullopt;
+  if (fetch(call, components.report) >
+      std::clamp<int64_t>(rows / cpu_advantage, 16, largest_small_component)) {
+    return std::nullopt;
+  }
 
   exclusive_sum(call, components.sizes, components.starts, rows + 1);
   launch(call, list_members, thread_per_item(rows), components);
-  launch(call, solve_components<Cost, Dual>, thread_per_item(rows, 64), components, graph, pricing, space);
+  launch(call, solve_components<Cost, Dual>, thread_per_item(rows, 64), components, graph, pricing,
+         space);
   if (pricing.has_limit()) return Outcome::solved;
   return fetch(call, components.report + 1) != 0 ? Outcome::infeasible : Outcome::solved;
 }
@@ -155,15 +168,16 @@ std::optional<Outcome> solve_components_on_gpu(Call& call, const Graph<Cost>& gr
 
 using namespace matching;
 
-#define MOTES_INSTANTIATE_PRICED(Cost, Dual)                                                             \
-  template std::optional<Outcome> matching::solve_components_on_gpu(                                     \
-      Call&, const Graph<Cost>&, const Pricing<Dual>&, const SearchSpace<Dual>&);                        \
-  template void cuda::for_each(const Call&, int64_t,                                                     \
-                               const WriteAndAdd<WriteLines<Graph<Cost>, Dual, TotalOf<Cost>>, TotalOf<Cost>>&);
-#define MOTES_INSTANTIATE(Cost)                                                        \
-  template EntrySurvey<Cost> matching::survey_on_gpu(Call&, const Entries<Cost>&);     \
-  template void cuda::for_each(const Call&, int64_t, const KeyEntries<Cost>&);         \
-  template void cuda::for_each(const Call&, int64_t, const GatherEntries<Cost>&);      \
+#define MOTES_INSTANTIATE_PRICED(Cost, Dual)                                      \
+  template std::optional<Outcome> matching::solve_components_on_gpu(              \
+      Call&, const Graph<Cost>&, const Pricing<Dual>&, const SearchSpace<Dual>&); \
+  template void cuda::for_each(                                                   \
+      const Call&, int64_t,                                                       \
+      const WriteAndAdd<WriteLines<Graph<Cost>, Dual, TotalOf<Cost>>, TotalOf<Cost>>&);
+#define MOTES_INSTANTIATE(Cost)                                                    \
+  template EntrySurvey<Cost> matching::survey_on_gpu(Call&, const Entries<Cost>&); \
+  template void cuda::for_each(const Call&, int64_t, const KeyEntries<Cost>&);     \
+  template void cuda::for_each(const Call&, int64_t, const GatherEntries<Cost>&);  \
   MOTES_INSTANTIATE_PRICED(Cost, double)
 MOTES_FOR_EACH_COST(MOTES_INSTANTIATE)
 MOTES_INSTANTIATE_PRICED(int32_t, int64_t)

@@ -37,7 +37,9 @@ __device__ bool merge_in_grid(Survey<Cost>& survey, Survey<Cost>* parts, unsigne
   survey = merge_in_block(survey);
   if (threadIdx.x == 0) parts[blockIdx.x] = survey;
   if (!is_last_block(arrivals)) return false;
-  for (unsigned block = threadIdx.x; block < gridDim.x; block += blockDim.x) survey.merge(parts[block]);
+  for (unsigned block = threadIdx.x; block < gridDim.x; block += blockDim.x) {
+    survey.merge(parts[block]);
+  }
   survey = merge_in_block(survey);
   return threadIdx.x == 0;
 }

@@ -68,8 +68,8 @@ Array<double, 0> rounded_total(const Call& call, View<const double, 1> terms);
 
 /// `solve(pricing, matching)` points the matching at its own arrays, and returns the outcome.
 template <class Cost, class Costs, class Solve>
-void solve_and_answer(Call& call, const Costs& costs, Plan plan, const Answer<TotalOf<Cost>>& answer,
-                      Solve solve) {
+void solve_and_answer(Call& call, const Costs& costs, Plan plan,
+                      const Answer<TotalOf<Cost>>& answer, Solve solve) {
   using Total = TotalOf<Cost>;
   const int64_t lines = std::max<int64_t>(answer.lines(), 1);
   const auto terms = call.scratch<Total>(std::is_integral_v<Total> ? 0 : costs.rows);
@@ -83,7 +83,8 @@ void solve_and_answer(Call& call, const Costs& costs, Plan plan, const Answer<To
       if (solved != Outcome::solved) return solved;
       using Step = WriteAndAdd<WriteLines<Costs, Dual, Total>, Total>;
       tallies = scratch_of_bytes<int64_t>(call, 3, 0);
-      for_each(call, ceil_div(lines, Step::run), Step{{costs, pricing, matching, answer}, lines, terms.data(), tallies.data()});
+      for_each(call, ceil_div(lines, Step::run),
+               Step{{costs, pricing, matching, answer}, lines, terms.data(), tallies.data()});
       return solved;
     });
     again = false;
@@ -91,7 +92,7 @@ void solve_and_answer(Call& call, const Costs& costs, Plan plan, const Answer<To
       if (outcome != Outcome::solved) break;
       real_total = rounded_total(call, terms);
       again = plan.limit_is_ours && plan.lower_limit(call.on_host<double, 0>(real_total)[0],
-                                                     call.on_host<int64_t, 1>(tallies)[0], costs.rows);
+                                                     call.read(tallies.data()), costs.rows);
     }
   }
   for_each(call, lines, Conclude<Total>{answer, outcome, real_total.data(), tallies.data()});

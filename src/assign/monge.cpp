@@ -7,10 +7,11 @@ namespace {
 
 enum class Lines : std::uint8_t { rows, columns };
 
-/// `lines` sorted by the price in the crossing line `first` less that in `second`. In a Monge matrix
-/// that difference is monotonic.
-std::vector<int32_t> sorted_by_difference(const PriceLookup& prices, Lines kind, std::vector<int32_t> lines,
-                                          int32_t first, int32_t second) {
+/// `lines` sorted by the price in the crossing line `first` less that in `second`. In a Monge
+/// matrix that difference is monotonic.
+std::vector<int32_t> sorted_by_difference(const PriceLookup& prices, Lines kind,
+                                          std::vector<int32_t> lines, int32_t first,
+                                          int32_t second) {
   std::vector<Place> places;
   for (const int32_t line : lines) {
     for (const int32_t crossing : {first, second}) {
@@ -35,10 +36,13 @@ struct Order {
 
 /// The outermost lines separate the others best, so each sort picks the pair for the next.
 Order find_order(const PriceLookup& prices, const std::vector<int32_t>& lines) {
-  Order order{lines, sorted_by_difference(prices, Lines::columns, lines, lines[0], lines[lines.size() / 2])};
+  Order order{lines, sorted_by_difference(prices, Lines::columns, lines, lines[0],
+                                          lines[lines.size() / 2])};
   for (int round = 0; round < 2; ++round) {
-    order.rows = sorted_by_difference(prices, Lines::rows, lines, order.columns.front(), order.columns.back());
-    order.columns = sorted_by_difference(prices, Lines::columns, lines, order.rows.front(), order.rows.back());
+    order.rows = sorted_by_difference(prices, Lines::rows, lines, order.columns.front(),
+                                      order.columns.back());
+    order.columns =
+        sorted_by_difference(prices, Lines::columns, lines, order.rows.front(), order.rows.back());
   }
   return order;
 }
@@ -55,7 +59,8 @@ bool is_monge(const PriceLookup& prices, const Order& order) {
     if (at % width == width - 1) continue;
     const double straight = found[at] + found[at + width + 1];
     const double crossed = found[at + 1] + found[at + width];
-    const double rounding = 0x1p-22 * (std::abs(found[at]) + std::abs(found[at + width + 1]));  // of float32 costs
+    const double rounding =
+        0x1p-22 * (std::abs(found[at]) + std::abs(found[at + width + 1]));  // of float32 costs
     if (!is_finite(straight - crossed) || straight > crossed + rounding) return false;
     gains_somewhere |= straight < crossed - rounding;
   }
@@ -68,7 +73,9 @@ std::optional<WarmStart> monge_start(int32_t size, const PriceLookup& prices) {
   constexpr int32_t samples = 16;
   if (size < samples) return std::nullopt;
   std::vector<int32_t> lines(samples);
-  for (int32_t i = 0; i < samples; ++i) lines[i] = static_cast<int32_t>(int64_t{i} * size / samples);
+  for (int32_t i = 0; i < samples; ++i) {
+    lines[i] = static_cast<int32_t>(int64_t{i} * size / samples);
+  }
   if (!is_monge(prices, find_order(prices, lines))) return std::nullopt;
 
   lines.resize(size);

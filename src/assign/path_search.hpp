@@ -145,7 +145,8 @@ class PathSearch {
     put(place, entry);
   }
 
-  /// Moves the hole at the top to a leaf, which needs no unpredictable branch, and fills it from there.
+  /// Moves the hole at the top to a leaf, which needs no unpredictable branch, and fills it from
+  /// there.
   MOTES_SHARED void sift_down(HeapEntry<Dual> entry) {
     int32_t place = 0;
     for (int32_t child = 1; child < open_; child = 2 * place + 1) {

@@ -40,8 +40,12 @@ struct Matrix {
                                 bool transposed) {
     const bool swapped = rows > columns || (rows == columns && transposed);
     const bool contiguous = swapped == transposed;
-    return {data, static_cast<int32_t>(swapped ? columns : rows), static_cast<int32_t>(swapped ? rows : columns),
-            contiguous ? pitch : 1, contiguous ? 1 : pitch, swapped};
+    return {data,
+            static_cast<int32_t>(swapped ? columns : rows),
+            static_cast<int32_t>(swapped ? rows : columns),
+            contiguous ? pitch : 1,
+            contiguous ? 1 : pitch,
+            swapped};
   }
 
   MOTES_SHARED Cost operator()(int64_t row, int64_t column) const {
@@ -163,8 +167,11 @@ MOTES_SHARED Plan plan_wide(const Survey<Cost>& survey, const Goal& goal, double
   if (goal.partial && steps > 1) pricing.limit = ample;
   if (goal.has_limit) {
     if (goal.limit != std::floor(goal.limit)) return {Outcome::limit_not_whole};
-    const double rough = (goal.limit - static_cast<double>(pricing.origin)) * static_cast<double>(pricing.factor);
-    if (std::abs(goal.limit) >= 0x1p63 || std::abs(rough) > 0x1.2p60) return {Outcome::range_too_wide};
+    const double rough =
+        (goal.limit - static_cast<double>(pricing.origin)) * static_cast<double>(pricing.factor);
+    if (std::abs(goal.limit) >= 0x1p63 || std::abs(rough) > 0x1.2p60) {
+      return {Outcome::range_too_wide};
+    }
     pricing.limit = pricing(static_cast<int64_t>(goal.limit));
   }
   return plan;
@@ -178,8 +185,10 @@ MOTES_SHARED Plan make_plan(Survey<Cost> survey, const Goal& goal, int64_t rows,
   const bool has_gaps = !complete || survey.plus_infinity || survey.minus_infinity;
   // With gaps, a dual can be the sum of a path through every row.
   const double path_edges = has_gaps ? static_cast<double>(rows + 1) : 1;
-  const double magnitude = std::max(std::max(std::abs(static_cast<double>(survey.least)), std::abs(static_cast<double>(survey.most))),
-                                    goal.has_limit && has_gaps ? std::abs(goal.limit) / path_edges : 0);
+  const double magnitude =
+      std::max(std::max(std::abs(static_cast<double>(survey.least)),
+                        std::abs(static_cast<double>(survey.most))),
+               goal.has_limit && has_gaps ? std::abs(goal.limit) / path_edges : 0);
   if constexpr (std::is_integral_v<Cost>) {
     if (has_gaps ? magnitude * path_edges > 0x1p49 : magnitude > narrow_integers) {
       return plan_wide(survey, goal, path_edges);

@@ -45,7 +45,9 @@ class Results {
     }
     answer_ = {{result_.col_of_row.data(), result_.row_duals.data(), rows},
                {result_.row_of_col.data(), result_.col_duals.data(), columns},
-               result_.total.data(), result_.status.data(), outcomes_.data()};
+               result_.total.data(),
+               result_.status.data(),
+               outcomes_.data()};
   }
 
   const Answer<Total>& answer() const { return answer_; }

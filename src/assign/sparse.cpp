@@ -11,7 +11,8 @@ using namespace matching;
 
 template <class T>
 const T* host_copy(Call& call, const T* data, int64_t count) {
-  return data == nullptr ? nullptr : call.on_host(View<const T, 1>(data, {count}, call.device())).data();
+  return data == nullptr ? nullptr
+                         : call.on_host(View<const T, 1>(data, {count}, call.device())).data();
 }
 
 template <class Cost>
@@ -29,12 +30,18 @@ Entries<Cost> checked_entries(Call& call, const SparseCosts<Cost>& cost) {
   const int64_t count = cost.values.size();
   require_shape(rows, columns);
   require_between("the number of entries in cost", count, 0, rows > 0 ? 2'000'000'000 : 0);
-  require(cost.offsets.has_value() != cost.rows.has_value(), "cost needs either row offsets or row numbers");
+  require(cost.offsets.has_value() != cost.rows.has_value(),
+          "cost needs either row offsets or row numbers");
   require(cost.columns.size() == count && (!cost.rows || cost.rows->size() == count),
           "cost needs one index of each kind for each of its ", count, " values");
-  require(!cost.offsets || cost.offsets->size() == rows + 1, "cost needs ", rows + 1, " row offsets");
-  return {count, rows, columns, cost.offsets ? call.input(*cost.offsets).data() : nullptr,
-          cost.rows ? call.input(*cost.rows).data() : nullptr, call.input(cost.columns).data(),
+  require(!cost.offsets || cost.offsets->size() == rows + 1, "cost needs ", rows + 1,
+          " row offsets");
+  return {count,
+          rows,
+          columns,
+          cost.offsets ? call.input(*cost.offsets).data() : nullptr,
+          cost.rows ? call.input(*cost.rows).data() : nullptr,
+          call.input(cost.columns).data(),
           call.input(cost.values).data()};
 }
 
@@ -44,7 +51,9 @@ EntrySurvey<Cost> survey_entries(Call& call, const Entries<Cost>& entries) {
     if (call.on_gpu()) return survey_on_gpu(call, entries);
   }
   EntrySurvey<Cost> survey{};
-  for (int64_t i = 0; i < std::max(entries.count, entries.row_count); ++i) survey.is_unsound |= !entries.is_sound(i);
+  for (int64_t i = 0; i < std::max(entries.count, entries.row_count); ++i) {
+    survey.is_unsound |= !entries.is_sound(i);
+  }
   for (int64_t i = 0; i < entries.count; ++i) survey.costs.add(entries.costs[i]);
   return survey;
 }
@@ -52,12 +61,14 @@ EntrySurvey<Cost> survey_entries(Call& call, const Entries<Cost>& entries) {
 template <class Cost>
 [[noreturn]] void reject_structure(const Entries<Cost>& entries) {
   for (int row = 0; entries.offsets != nullptr && row < entries.row_count; ++row) {
-    require(entries.row_bounds().is_sound(row), "the row offsets of cost must rise from 0 to ", entries.count,
-            ", but row ", row, " runs from ", entries.offsets[row], " to ", entries.offsets[row + 1]);
+    require(entries.row_bounds().is_sound(row), "the row offsets of cost must rise from 0 to ",
+            entries.count, ", but row ", row, " runs from ", entries.offsets[row], " to ",
+            entries.offsets[row + 1]);
   }
   for (int64_t i = 0; i < entries.count; ++i) {
-    require(entries.is_sound(i), "entry ", i, " of cost is at row ", entries.row_of(i), ", column ", entries.columns[i],
-            ", outside its shape of (", entries.row_count, ", ", entries.column_count, ")");
+    require(entries.is_sound(i), "entry ", i, " of cost is at row ", entries.row_of(i), ", column ",
+            entries.columns[i], ", outside its shape of (", entries.row_count, ", ",
+            entries.column_count, ")");
   }
   raise(Outcome::bad_value, "");
 }
@@ -66,13 +77,16 @@ template <class Cost>
 [[noreturn]] void explain(const Entries<Cost>& entries, Outcome outcome, bool maximize) {
   for (int64_t i = 0; i < entries.count; ++i) {
     const auto cost = static_cast<double>(entries.costs[i]);
-    if (is_bad_cost(cost, maximize)) reject_cost(cost, entries.row_of(i), entries.columns[i], maximize, "");
+    if (is_bad_cost(cost, maximize)) {
+      reject_cost(cost, entries.row_of(i), entries.columns[i], maximize, "");
+    }
   }
   raise(outcome, "");
 }
 
 template <class Cost>
-Graph<Cost> as_graph(Call& call, const Entries<Cost>& entries, bool swapped, bool maximize, Holdings& holdings) {
+Graph<Cost> as_graph(Call& call, const Entries<Cost>& entries, bool swapped, bool maximize,
+                     Holdings& holdings) {
   const auto rows = static_cast<int32_t>(swapped ? entries.column_count : entries.row_count);
   const auto columns = static_cast<int32_t>(swapped ? entries.row_count : entries.column_count);
   if (!swapped && entries.offsets != nullptr) {
@@ -82,7 +96,11 @@ Graph<Cost> as_graph(Call& call, const Entries<Cost>& entries, bool swapped, boo
   const auto numbers = call.scratch<int32_t>(entries.count);
   for_each(call, entries.count, KeyEntries<Cost>{entries, swapped, keys.data(), numbers.data()});
   const auto order = sort_by_key(call, keys, numbers.data(), std::max(bit_length(rows), 1));
-  const GatherEntries<Cost> gather{entries, swapped, keys.data(), order.data(), rows,
+  const GatherEntries<Cost> gather{entries,
+                                   swapped,
+                                   keys.data(),
+                                   order.data(),
+                                   rows,
                                    holdings.allocate<int64_t>(call, rows + 1),
                                    holdings.allocate<int32_t>(call, entries.count),
                                    holdings.allocate<Cost>(call, entries.count)};
@@ -92,21 +110,22 @@ Graph<Cost> as_graph(Call& call, const Entries<Cost>& entries, bool swapped, boo
 
 template <class Dual>
 SearchSpace<Dual> cleared_space(Call& call, int32_t rows, int32_t columns, Holdings& holdings) {
-  const SearchSpace<Dual> space{{holdings.allocate<int32_t>(call, rows), holdings.allocate<int32_t>(call, columns),
-                                 holdings.allocate<Dual>(call, columns)},
-                                holdings.allocate<Dual>(call, rows),
-                                holdings.allocate<Dual>(call, columns),
-                                holdings.allocate<Reached<Dual>>(call, columns),
-                                holdings.allocate<HeapEntry<Dual>>(call, rows),
-                                rows};
+  const SearchSpace<Dual> space{
+      {holdings.allocate<int32_t>(call, rows), holdings.allocate<int32_t>(call, columns),
+       holdings.allocate<Dual>(call, columns)},
+      holdings.allocate<Dual>(call, rows),
+      holdings.allocate<Dual>(call, columns),
+      holdings.allocate<Reached<Dual>>(call, columns),
+      holdings.allocate<HeapEntry<Dual>>(call, rows),
+      rows};
   for_each(call, std::max(rows, columns), ClearSpace<Dual>{space, rows, columns});
   return space;
 }
 
 /// For a graph on the GPU with a component too large for it.
 template <class Cost, class Dual>
-Outcome solve_through_host(Call& call, Graph<Cost> graph, int64_t entries, const Pricing<Dual>& pricing,
-                           const Matching<Dual>& result) {
+Outcome solve_through_host(Call& call, Graph<Cost> graph, int64_t entries,
+                           const Pricing<Dual>& pricing, const Matching<Dual>& result) {
   graph.offsets = host_copy(call, graph.offsets, graph.rows + 1);
   graph.targets = host_copy(call, graph.targets, entries);
   graph.costs = host_copy(call, graph.costs, entries);
@@ -142,7 +161,9 @@ Assignment<TotalOf<Cost>> assign(const SparseCosts<Cost>& cost, const AssignOpti
   const Graph<Cost> graph = as_graph(call, entries, swapped, goal.maximize, holdings);
   Results<TotalOf<Cost>, 0> results(call, 1, entries.row_count, entries.column_count, goal);
   Holdings attempt;
-  solve_and_answer<Cost>(call, graph, make_plan(survey.costs, goal, graph.rows, false), results.answer().of_item(0, swapped),
+  solve_and_answer<Cost>(
+      call, graph, make_plan(survey.costs, goal, graph.rows, false),
+      results.answer().of_item(0, swapped),
       [&]<class Dual>(const Pricing<Dual>& pricing, Matching<Dual>& matching) {
         attempt = {};
         const auto space = cleared_space<Dual>(call, graph.rows, graph.columns, attempt);
@@ -150,7 +171,8 @@ Assignment<TotalOf<Cost>> assign(const SparseCosts<Cost>& cost, const AssignOpti
         if constexpr (built_with_cuda) {
           if (call.on_gpu()) {
             const auto outcome = solve_components_on_gpu(call, graph, pricing, space);
-            return outcome ? *outcome : solve_through_host(call, graph, entries.count, pricing, matching);
+            return outcome ? *outcome
+                           : solve_through_host(call, graph, entries.count, pricing, matching);
           }
         }
         return solve_graph_on_cpu(call, graph, pricing, space);
@@ -160,8 +182,9 @@ Assignment<TotalOf<Cost>> assign(const SparseCosts<Cost>& cost, const AssignOpti
   });
 }
 
-#define MOTES_INSTANTIATE(Cost) \
-  template Assignment<TotalOf<Cost>> assign(const SparseCosts<Cost>&, const AssignOptions&, const Context&);
+#define MOTES_INSTANTIATE(Cost)                                                             \
+  template Assignment<TotalOf<Cost>> assign(const SparseCosts<Cost>&, const AssignOptions&, \
+                                            const Context&);
 MOTES_FOR_EACH_COST(MOTES_INSTANTIATE)
 
 }  // namespace motes

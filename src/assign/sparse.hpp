@@ -36,10 +36,11 @@ struct Graph {
 /// No component that the GPU solves itself has more rows.
 inline constexpr int32_t largest_small_component = 1024;
 
-/// Returns the number of rows that the search visited, or 0 if `root` can be neither matched nor dropped.
+/// Returns the number of rows that the search visited, or 0 if `root` can be neither matched nor
+/// dropped.
 template <class Cost, class Dual>
 MOTES_SHARED int32_t add_row(const Graph<Cost>& graph, const Pricing<Dual>& pricing,
-                          const SearchSpace<Dual>& space, int32_t root) {
+                             const SearchSpace<Dual>& space, int32_t root) {
   PathSearch<Dual> search(space, root, pricing.limit);
   for (typename PathSearch<Dual>::Visit visit{root, 0};; visit = search.advance()) {
     for (int64_t entry = graph.offsets[visit.row]; entry < graph.offsets[visit.row + 1]; ++entry) {
@@ -82,7 +83,10 @@ struct Entries {
 
   /// Checks entry number `index`, and row number `index`.
   MOTES_SHARED bool is_sound(int64_t index) const {
-    if (offsets != nullptr && index < row_count && !row_bounds().is_sound(static_cast<int>(index))) return false;
+    if (offsets != nullptr && index < row_count &&
+        !row_bounds().is_sound(static_cast<int>(index))) {
+      return false;
+    }
     return index >= count || (columns[index] >= 0 && columns[index] < column_count &&
                               (rows == nullptr || (rows[index] >= 0 && rows[index] < row_count)));
   }
@@ -107,7 +111,8 @@ struct KeyEntries {
   }
 };
 
-/// Builds CSR from the entries in the order of their keys. Runs for each entry, and for each row and one more.
+/// Builds CSR from the entries in the order of their keys. Runs for each entry, and for each row
+/// and one more.
 template <class Cost>
 struct GatherEntries {
   Entries<Cost> entries;
@@ -125,7 +130,8 @@ struct GatherEntries {
       costs[index] = entries.costs[order[index]];
     }
     if (index <= rows) {
-      offsets[index] = first_where(entries.count, [&](int64_t i) { return keys[order[i]] >= static_cast<uint64_t>(index); });
+      offsets[index] = first_where(
+          entries.count, [&](int64_t i) { return keys[order[i]] >= static_cast<uint64_t>(index); });
     }
   }
 };
@@ -140,6 +146,7 @@ EntrySurvey<Cost> survey_on_gpu(Call& call, const Entries<Cost>& entries);
 /// Solves every component with one thread, unless one is so large that the CPU will be faster.
 template <class Cost, class Dual>
 std::optional<Outcome> solve_components_on_gpu(Call& call, const Graph<Cost>& graph,
-                                               const Pricing<Dual>& pricing, const SearchSpace<Dual>& space);
+                                               const Pricing<Dual>& pricing,
+                                               const SearchSpace<Dual>& space);
 
 }  // namespace motes::matching

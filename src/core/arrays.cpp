@@ -16,6 +16,14 @@ void set_bytes(const Call& call, void* to, int byte, std::size_t bytes) {
   }
 }
 
+std::vector<int64_t> offsets_on_host(Call& call, Sets sets) {
+  if (sets.offsets == nullptr) return {0, sets.rows};
+  std::vector<int64_t> offsets(sets.count + 1);
+  copy_bytes(offsets.data(), Device::cpu(), sets.offsets, call.device(),
+             offsets.size() * sizeof(int64_t), call.stream());
+  return offsets;
+}
+
 Array<int32_t, 1> select_flagged(Call& call, View<const int32_t, 1> values, const bool* flags) {
   const auto selected = call.scratch<int32_t>(values.size());
   int64_t count = 0;

@@ -14,6 +14,9 @@ Array<T, 1> scratch_of_bytes(const Call& call, int64_t count, int byte) {
   return array;
 }
 
+/// The offsets of `sets` on the host, null or not.
+std::vector<int64_t> offsets_on_host(Call& call, Sets sets);
+
 /// The values whose flag is set, in order.
 Array<int32_t, 1> select_flagged(Call& call, View<const int32_t, 1> values, const bool* flags);
 

@@ -34,7 +34,8 @@ MOTES_SHARED int32_t atomic_replace(int32_t* address, int32_t expected, int32_t 
 #ifdef __CUDA_ARCH__
   return atomicCAS(address, expected, desired);
 #else
-  __atomic_compare_exchange_n(address, &expected, desired, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+  __atomic_compare_exchange_n(address, &expected, desired, false, __ATOMIC_RELAXED,
+                              __ATOMIC_RELAXED);
   return expected;
 #endif
 }

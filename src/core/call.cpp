@@ -1,6 +1,7 @@
 #include "core/call.hpp"
 
 #include "core/check.hpp"
+#include "core/cuda/algorithms.hpp"
 
 namespace motes {
 namespace {
@@ -28,7 +29,9 @@ Call::Call(const Context& context, Device home)
 
 bool Call::is_time_to_poll() {
   const auto now = std::chrono::steady_clock::now();
-  if (next_poll_ == decltype(next_poll_){}) next_poll_ = now + poll_interval;  // tiny calls never get here
+  if (next_poll_ == decltype(next_poll_){}) {
+    next_poll_ = now + poll_interval;  // tiny calls never get here
+  }
   return now >= next_poll_;
 }
 
@@ -43,6 +46,13 @@ void Call::checkpoint() {
     next_poll_ = std::chrono::steady_clock::now() + poll_interval;
   }
   if (cancelled_) throw Cancelled("the call was cancelled");
+}
+
+int64_t Call::read(const int64_t* value) {
+  if constexpr (built_with_cuda) {
+    if (on_gpu()) return cuda::read(*this, value);
+  }
+  return *value;
 }
 
 const int* Call::stop_flag() {

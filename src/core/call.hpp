@@ -29,7 +29,10 @@ class Call {
 
   /// A context for a part of this call that runs on the host.
   Context context_for_host() const {
-    return {.threads = threads_, .isa = isa_, .cancelled = context_.cancelled, .progress = context_.progress};
+    return {.threads = threads_,
+            .isa = isa_,
+            .cancelled = context_.cancelled,
+            .progress = context_.progress};
   }
 
   /// `view` where the work runs. Any copy lasts as long as the call.
@@ -42,6 +45,9 @@ class Call {
   View<const T, Rank> on_host(View<const T, Rank> view) {
     return stage(Device::cpu(), view);
   }
+
+  /// A number where the work runs, once the work so far is done. The wait is open to cancellation.
+  int64_t read(const int64_t* value);
 
   /// Hands over the copies made so far, for objects that outlive the call.
   std::vector<std::shared_ptr<void>> take_copies() { return std::exchange(staged_, {}); }
@@ -85,7 +91,8 @@ class Call {
     (move_home(arrays), ...);
   }
 
-  /// Runs `task(range, worker)` over [0, count) in ranges of `grain`, with a checkpoint before each.
+  /// Runs `task(range, worker)` over [0, count) in ranges of `grain`, with a checkpoint before
+  /// each.
   template <class Function>
   void parallel_ranges(int64_t count, int64_t grain, int threads, Function&& task) {
     const auto run_range = [&](int64_t index, int worker) {

@@ -2,7 +2,8 @@
 
 namespace motes {
 
-Sets unchecked_sets(Call& call, std::string_view name, View<const int64_t, 1> offsets, int64_t rows) {
+Sets unchecked_sets(Call& call, std::string_view name, View<const int64_t, 1> offsets,
+                    int64_t rows) {
   constexpr int64_t most_sets = (1 << 24) - 1;
   const int64_t sets = offsets.size() - 1;
   require(sets >= 0, name, " is empty; it needs one more entry than there are sets");
@@ -23,7 +24,8 @@ Sets checked_sets(Call& call, std::string_view name,
     require(host[i - 1] <= host[i], name, " must not fall, but goes from ", host[i - 1], " to ",
             host[i], " at index ", i);
   }
-  require(host[sets] == rows, name, " must end at the number of rows, ", rows, ", not ", host[sets]);
+  require(host[sets] == rows, name, " must end at the number of rows, ", rows, ", not ",
+          host[sets]);
   return checked;
 }
 

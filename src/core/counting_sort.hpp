@@ -12,7 +12,8 @@ namespace motes {
 /// `cursors` has an entry for each key, and ends up holding where each key's items end. Positions
 /// count from `start`.
 template <class KeyOf, class Place>
-void counting_sort(int32_t count, std::span<int32_t> cursors, KeyOf key_of, Place place, int32_t start = 0) {
+void counting_sort(int32_t count, std::span<int32_t> cursors, KeyOf key_of, Place place,
+                   int32_t start = 0) {
   std::ranges::fill(cursors, 0);
   for (int32_t i = 0; i < count; ++i) ++cursors[key_of(i)];
   for (int32_t& cursor : cursors) start += std::exchange(cursor, start);
@@ -21,7 +22,8 @@ void counting_sort(int32_t count, std::span<int32_t> cursors, KeyOf key_of, Plac
 
 /// Returns where each key's items start, and then the count. Keys are below `key_count`.
 template <class KeyOf, class Place>
-std::vector<int32_t> parallel_counting_sort(Call& call, int64_t count, int64_t key_count, KeyOf key_of, Place place) {
+std::vector<int32_t> parallel_counting_sort(Call& call, int64_t count, int64_t key_count,
+                                            KeyOf key_of, Place place) {
   // Each part has its own histogram, and together they must stay small beside the input.
   const int64_t worthwhile = std::min(count / 16384, 4 * count / key_count);
   const int64_t parts = std::clamp<int64_t>(worthwhile, 1, call.threads());

@@ -124,7 +124,8 @@ struct ExactSum {
     const bool half = last_kept > 0 && (bits_from(last_kept - 1) & 1) != 0;
     if (half && ((mantissa & 1) != 0 || any_bit_below(last_kept - 1))) ++mantissa;
 
-    // The mantissa's leading 1 completes the exponent field, so subnormals need no case of their own.
+    // The mantissa's leading 1 completes the exponent field, so subnormals need no case of their
+    // own.
     const auto exponent = static_cast<uint64_t>(last_kept - lowest_position<T>);
     const uint64_t bits = (exponent << (precision - 1)) + mantissa;
     const uint64_t infinity = std::bit_cast<BitsOf<T>>(T{unbounded<T>});
@@ -133,7 +134,9 @@ struct ExactSum {
 
   /// The 64 bits from `position` up.
   MOTES_SHARED uint64_t bits_from(int position) const {
-    const auto digit = [&](int i) { return i < digit_count ? static_cast<uint64_t>(digits[i]) : 0; };
+    const auto digit = [&](int i) {
+      return i < digit_count ? static_cast<uint64_t>(digits[i]) : 0;
+    };
     const int first = position / digit_bits;
     const int shift = position % digit_bits;
     const uint64_t upper = digit(first + 1) | digit(first + 2) << digit_bits;

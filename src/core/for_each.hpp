@@ -39,7 +39,9 @@ double largest(Call& call, int64_t count, const Function& function) {
   std::vector<double> found(call.threads());
   call.parallel_ranges(count, light_grain, [&](Range<int64_t> range, int worker) {
     double most = found[worker];
-    for (int64_t index = range.begin; index < range.end; ++index) most = std::max(most, function(index));
+    for (int64_t index = range.begin; index < range.end; ++index) {
+      most = std::max(most, function(index));
+    }
     found[worker] = most;
   });
   return std::ranges::max(found);

@@ -54,8 +54,9 @@ class DefaultAllocator final : public Allocator {
 
 bool fits_in_host_memory(double bytes) {
   if (bytes < 1 << 30) return true;  // not worth reading files for
-  const double available = 1024 * number_in("/proc/meminfo", "MemAvailable:").value_or(unbounded<double>) +
-                           1024 * number_in("/proc/meminfo", "SwapFree:").value_or(0);
+  const double available =
+      1024 * number_in("/proc/meminfo", "MemAvailable:").value_or(unbounded<double>) +
+      1024 * number_in("/proc/meminfo", "SwapFree:").value_or(0);
   return bytes <= std::min(available, number_in("/sys/fs/cgroup/memory.max").value_or(available));
 }
 

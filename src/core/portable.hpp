@@ -31,9 +31,9 @@ inline constexpr bool built_with_cuda = MOTES_WITH_CUDA;
 
 /// Infinity, or the largest integer.
 template <class T>
-inline constexpr T unbounded = std::numeric_limits<T>::has_infinity
-                                   ? std::numeric_limits<T>::infinity()
-                                   : std::numeric_limits<T>::max();
+inline constexpr T unbounded =
+    std::numeric_limits<T>::has_infinity ? std::numeric_limits<T>::infinity()
+                                         : std::numeric_limits<T>::max();
 
 MOTES_SHARED constexpr int64_t ceil_div(int64_t value, int64_t divisor) {
   return (value + divisor - 1) / divisor;

@@ -39,8 +39,9 @@ int list_votes(HitColumns hits, const Transform& shared_transform, int tile, int
       const Vec<float> rho = Transform::rho_of(hit, simd::load(transform.cosines + first + column),
                                                simd::load(transform.sines + first + column));
       const simd::Mask votes = simd::less(rho_min, rho) & simd::less_equal(rho, rho_max);
-      const auto bin = simd::bits_as<uint32_t>(
-          __builtin_convertvector(transform.fractional_bin<simd::isa != Isa::baseline>(rho, simd::rough_fma<Vec<float>>), Vec<int32_t>));
+      const auto bin = simd::bits_as<uint32_t>(__builtin_convertvector(
+          transform.fractional_bin<simd::isa != Isa::baseline>(rho, simd::rough_fma<Vec<float>>),
+          Vec<int32_t>));
       const auto cell = bin * tile_columns + (simd::lane_numbers<uint32_t>() + column);
       simd::store_compressed(cells + count, simd::bits_as<int32_t>(cell), votes);
       count += simd::count(votes);
@@ -57,7 +58,8 @@ int list_maxima(const int16_t* counters, int rows, int threshold, int32_t* cells
     const auto at = [&](int offset) { return simd::load(counters + cell + offset); };
     if (!simd::any_greater(at(0), too_few)) continue;
     const auto found = simd::bits_as<uint32_t>(
-        (at(0) > too_few) & is_local_maximum(at(0), at(-tile_columns), at(tile_columns), at(-1), at(1)));
+        (at(0) > too_few) &
+        is_local_maximum(at(0), at(-tile_columns), at(tile_columns), at(-1), at(1)));
     // Each 32-bit lane holds an even column and an odd one.
     const Vec<int32_t> even = cell + 2 * simd::lane_numbers<int32_t>();
     for (const int odd : {0, 1}) {

@@ -35,12 +35,15 @@ Slices group_by_slice(Call& call, const Problem<T>& problem) {
     }
   });
 
-  Slices slices{call.scratch<float>(count + most_lanes), call.scratch<float>(count + most_lanes), {}};
-  slices.starts = parallel_counting_sort(call, count, problem.slices(), [&](int32_t row) { return keys[row]; }, [&](int32_t row, int32_t to) {
-    const Hit<float> hit = problem.narrowed(row);
-    slices.x[to] = hit.x;
-    slices.y[to] = hit.y;
-  });
+  Slices slices{
+      call.scratch<float>(count + most_lanes), call.scratch<float>(count + most_lanes), {}};
+  slices.starts = parallel_counting_sort(
+      call, count, problem.slices(), [&](int32_t row) { return keys[row]; },
+      [&](int32_t row, int32_t to) {
+        const Hit<float> hit = problem.narrowed(row);
+        slices.x[to] = hit.x;
+        slices.y[to] = hit.y;
+      });
   return slices;
 }
 
@@ -60,7 +63,8 @@ class TileCounter {
     const auto report = [&](std::span<const int32_t> maxima, auto votes_of) {
       for (const int32_t cell : maxima) {
         if (!transform_.owns(tile, cell % tile_columns)) continue;
-        peaks.push_back({transform_.cell_of(tile, cell / tile_columns, cell % tile_columns), votes_of(cell)});
+        peaks.push_back(
+            {transform_.cell_of(tile, cell / tile_columns, cell % tile_columns), votes_of(cell)});
       }
     };
 
@@ -68,7 +72,8 @@ class TileCounter {
       report(count_busy(voters, tile), [&](int32_t cell) { return int32_t{narrow_[cell]}; });
       std::ranges::fill(narrow_, 0);
     } else {
-      report(count_quiet(voters, tile), [&](int32_t cell) { return static_cast<int32_t>(wide_[cell] - floor_); });
+      report(count_quiet(voters, tile),
+             [&](int32_t cell) { return static_cast<int32_t>(wide_[cell] - floor_); });
       floor_ += voters.count;
     }
   }
@@ -79,18 +84,23 @@ class TileCounter {
   template <class Count>
   void for_each_vote(HitColumns voters, int tile, Count count) {
     for (int first = 0; first < voters.count; first += batch) {
-      const HitColumns some{voters.x + first, voters.y + first, std::min(batch, voters.count - first)};
-      const std::span votes(votes_.data(), leaves_.list_votes(some, transform_, tile, votes_.data()));
+      const HitColumns some{voters.x + first, voters.y + first,
+                            std::min(batch, voters.count - first)};
+      const std::span votes(votes_.data(),
+                            leaves_.list_votes(some, transform_, tile, votes_.data()));
 #pragma GCC unroll 4
       for (const int32_t cell : votes) count(cell);
     }
   }
 
   std::span<const int32_t> count_busy(HitColumns voters, int tile) {
-    if (narrow_.empty()) std::ranges::fill(narrow_ = default_allocator().array<int16_t, 1>({cell_count_}, {}), 0);
+    if (narrow_.empty()) {
+      std::ranges::fill(narrow_ = default_allocator().array<int16_t, 1>({cell_count_}, {}), 0);
+    }
     for_each_vote(voters, tile, [counters = narrow_.data()](int32_t cell) { ++counters[cell]; });
     int32_t* const cells = cells_.at_least(cell_count_ + most_lanes);
-    return {cells, cells + leaves_.list_maxima(narrow_.data(), transform_.rho_bins, transform_.threshold, cells)};
+    return {cells, cells + leaves_.list_maxima(narrow_.data(), transform_.rho_bins,
+                                               transform_.threshold, cells)};
   }
 
   std::span<const int32_t> count_quiet(HitColumns voters, int tile) {
@@ -100,12 +110,14 @@ class TileCounter {
     }
     int32_t* const cells = cells_.at_least(cell_count_ + most_lanes);
     int32_t* end = cells;
-    for_each_vote(voters, tile, [&end, counters = wide_.data(), floor = floor_, enough = floor_ + transform_.threshold](int32_t cell) {
-      const uint32_t votes = std::max(counters[cell], floor) + 1;
-      counters[cell] = votes;
-      *end = cell;
-      end += votes == enough ? 1 : 0;
-    });
+    for_each_vote(voters, tile,
+                  [&end, counters = wide_.data(), floor = floor_,
+                   enough = floor_ + transform_.threshold](int32_t cell) {
+                    const uint32_t votes = std::max(counters[cell], floor) + 1;
+                    counters[cell] = votes;
+                    *end = cell;
+                    end += votes == enough ? 1 : 0;
+                  });
     int32_t* kept = cells;
     for (const int32_t cell : std::span(cells, end)) {
       if (cell < tile_columns || cell >= cell_count_ - tile_columns) continue;
@@ -173,8 +185,8 @@ std::vector<std::vector<Peak>> vote(Call& call, const Transform& transform, cons
 template <class T>
 HoughPeaks find_on_cpu(Call& call, const Problem<T>& problem) {
   const Transform& transform = problem.transform;
-  const int64_t parts =
-      std::min<int64_t>(ceil_div(16 * (call.threads() - 1) + 1, problem.slices()), transform.tiles());
+  const int64_t parts = std::min<int64_t>(ceil_div(16 * (call.threads() - 1) + 1, problem.slices()),
+                                          transform.tiles());
   auto found = vote(call, transform, group_by_slice(call, problem), parts);
 
   std::vector<int64_t> first_peak(problem.slices() + 1);

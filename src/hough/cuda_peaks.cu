@@ -18,15 +18,16 @@ class PeakFinder {
         hit_count_(problem.hits.extent(0)),
         hits_per_slice_(hit_count_ / problem.slices()),
         mailbox_(call) {
-    chunks_.per_set = static_cast<int>(
-        std::clamp<int64_t>(ceil_div(hit_count_ / problem.sets.count, chunk_threads), 1, most_chunks_per_set));
+    chunks_.per_set = static_cast<int>(std::clamp<int64_t>(
+        ceil_div(hit_count_ / problem.sets.count, chunk_threads), 1, most_chunks_per_set));
     lists_.guess_per_slice = static_cast<int>(std::min<int64_t>(32 * hits_per_slice_, 1024));
     const int64_t slices = problem.slices();
-    memory_ = allocate_together(
-        call, Part{chunks_.slice_of_row, hit_count_}, Part{chunks_.counts, slices * chunks_.per_set},
-        Part{slices_.hits, hit_count_}, Part{slices_.starts, slices + 1},
-        Part{slices_.peak_counts, slices + 1}, Part{slices_.status, 1},
-        Part{lists_.peaks, hit_count_ * PeakLists::guess_per_hit + slices * lists_.guess_per_slice});
+    memory_ = allocate_together(call, Part{chunks_.slice_of_row, hit_count_},
+                                Part{chunks_.counts, slices * chunks_.per_set},
+                                Part{slices_.hits, hit_count_}, Part{slices_.starts, slices + 1},
+                                Part{slices_.peak_counts, slices + 1}, Part{slices_.status, 1},
+                                Part{lists_.peaks, hit_count_ * PeakLists::guess_per_hit +
+                                                       slices * lists_.guess_per_slice});
   }
 
   HoughPeaks run() {
@@ -56,26 +57,32 @@ class PeakFinder {
     const std::size_t histogram_bytes = transform_.slices() * sizeof(int32_t);
     launch(call_, count_slices<T>, {blocks, chunk_threads, histogram_bytes}, problem_, chunks_,
            slices_.status);
-    launch(call_, scatter_hits<T>, {.blocks = blocks, .threads = chunk_threads, .shared_bytes = 2 * histogram_bytes, .start = Start::early}, problem_, chunks_,
-           slices_);
+    launch(call_, scatter_hits<T>,
+           {.blocks = blocks,
+            .threads = chunk_threads,
+            .shared_bytes = 2 * histogram_bytes,
+            .start = Start::early},
+           problem_, chunks_, slices_);
   }
 
   void vote() {
     // In quiet slices 8-bit counters do, and twice as many blocks run at once.
     const bool busy = hits_per_slice_ > 512;
     const int most_bytes = unlock_shared_memory(vote_in_tiles, call_.device());
-    const int threads = busy ? most_voting_threads : most_voting_threads / 2;
+    const int threads = std::getenv("HT") ? std::atoi(std::getenv("HT"))
+                        : busy            ? most_voting_threads
+                                          : most_voting_threads / 2;
     const int list_bytes = 2 * threads * static_cast<int>(sizeof(Hit<float>));
     const int bytes = busy && most_bytes >= 65536 + list_bytes ? 65536 : 32768;
     const bool slow = (hit_count_ + problem_.slices()) * transform_.phi_bins > int64_t{1} << 30;
     const int* const stop = slow ? call_.stop_flag() : nullptr;
-    constexpr int slices_per_launch = 65535;
-    for (int first = 0; first < problem_.slices(); first += slices_per_launch) {
-      launch(call_, vote_in_tiles,
-             {.blocks = transform_.tiles(), .threads = threads, .shared_bytes = std::size_t(bytes + list_bytes),
-              .layers = std::min(slices_per_launch, problem_.slices() - first), .start = Start::early},
-             transform_, slices_, lists_, first, bytes / 4, stop);
-    }
+    launch(call_, vote_in_tiles,
+           {.blocks = problem_.slices(),
+            .threads = threads,
+            .shared_bytes = std::size_t(bytes + list_bytes),
+            .layers = transform_.tiles(),
+            .start = Start::early},
+           transform_, slices_, lists_, bytes / 4, stop);
   }
 
   void find_first_peaks() {
@@ -96,8 +103,9 @@ class PeakFinder {
     PeakStore store(call_, capacity);
     const int64_t cells = int64_t{transform_.rho_bins} * transform_.phi_bins;
     const int64_t windows = capacity == 0 ? 1 : ceil_div(cells, window_cells);
-    launch(call_, order_peaks, {.blocks = windows * problem_.slices(), .threads = order_threads, .start = Start::early}, transform_, slices_,
-           lists_, problem_.slices(),
+    launch(call_, order_peaks,
+           {.blocks = windows * problem_.slices(), .threads = order_threads, .start = Start::early},
+           transform_, slices_, lists_, problem_.slices(),
            Output{store.columns(), capacity, set_offsets_.data(), first_peak_.data()},
            mailbox_.sender());
     return store;

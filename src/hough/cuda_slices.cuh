@@ -69,8 +69,8 @@ __global__ void __launch_bounds__(chunk_threads)
 
 /// Turns the set's counts into the position of this chunk's first hit in each slice.
 template <class T>
-__device__ void find_cursors(const Problem<T>& problem, Chunks chunks, Slices out,
-                             int32_t* cursors, int32_t* totals) {
+__device__ void find_cursors(const Problem<T>& problem, Chunks chunks, Slices out, int32_t* cursors,
+                             int32_t* totals) {
   using Scan = cub::BlockScan<int32_t, chunk_threads, cub::BLOCK_SCAN_WARP_SCANS>;
   __shared__ Scan::TempStorage scan_storage;
   const int slices = problem.transform.slices();

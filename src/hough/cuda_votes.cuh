@@ -1,4 +1,5 @@
-// A block counts the votes of one tile in shared memory, a lane to each column, and lists its peaks.
+// A block counts the votes of one tile in shared memory, a lane to each column, and lists its
+// peaks.
 #pragma once
 
 #include "hough/cuda_slices.cuh"
@@ -35,14 +36,18 @@ class Band {
   __device__ void clear(int rows) {
     const int quads = (((rows - 1) >> Packing) + 1) * tile_columns / 4;
 #pragma unroll 8
-    for (int i = thread_in_block(); i < quads; i += block_size()) reinterpret_cast<uint4*>(words_)[i] = {};
+    for (int i = thread_in_block(); i < quads; i += block_size()) {
+      reinterpret_cast<uint4*>(words_)[i] = {};
+    }
     if (threadIdx.x < warp_size) hot_[threadIdx.x] = 0;
   }
 
   /// Votes in this lane's column. A row turns hot when a cell of it reaches the threshold.
   __device__ void vote(unsigned row, unsigned threshold) {
     const uint32_t before = atomicAdd(&word(row, lane_index()), 1U << shift(row));
-    if (field(before, row) == threshold - 1) atomicOr(&hot_[row % warp_size], 1U << row / warp_size);
+    if (field(before, row) == threshold - 1) {
+      atomicOr(&hot_[row % warp_size], 1U << row / warp_size);
+    }
   }
 
   __device__ uint32_t votes(int row, int column) const { return field(word(row, column), row); }
@@ -58,9 +63,13 @@ class Band {
   }
 
  private:
-  __device__ uint32_t& word(unsigned row, int column) const { return words_[(row >> Packing) * tile_columns + column]; }
+  __device__ uint32_t& word(unsigned row, int column) const {
+    return words_[(row >> Packing) * tile_columns + column];
+  }
   __device__ static unsigned shift(unsigned row) { return (row << (5 - Packing)) & 31; }
-  __device__ static uint32_t field(uint32_t word, unsigned row) { return word >> shift(row) & ~0U >> (32 - (32 >> Packing)); }
+  __device__ static uint32_t field(uint32_t word, unsigned row) {
+    return word >> shift(row) & ~0U >> (32 - (32 >> Packing));
+  }
 
   uint32_t* words_;
   uint32_t* hot_;
@@ -72,6 +81,8 @@ struct TileVoter {
   const Hit<float>* hits;
   int hit_count;
   int tile;
+  float cosine;  // of this lane's column
+  float sine;
   Hit<float>* listed;  // room for two hits for each thread
   int* list_end;       // counts on from one list to the next
   int next_hit = 0;
@@ -82,7 +93,8 @@ struct TileVoter {
   __device__ void list_voters(Range<int> rows) {
     const TileBounds bounds = transform.bounds(tile, rows);
     list_begin += listed_count;
-    for (listed_count = 0; next_hit < hit_count && listed_count <= block_size(); next_hit += block_size()) {
+    for (listed_count = 0; next_hit < hit_count && listed_count <= block_size();
+         next_hit += block_size()) {
       bool may_vote = false;
       if (next_hit + thread_in_block() < hit_count) {
         const Hit<float> hit = hits[next_hit + thread_in_block()];
@@ -97,13 +109,16 @@ struct TileVoter {
   __device__ int most_voters() const { return listed_count + max(hit_count - next_hit, 0); }
 
   template <class Band>
-  __device__ void vote(Band& band, Range<int> rows, float cosine, float sine) const {
+  __device__ void vote(Band& band, Range<int> rows) const {
     const auto fused = [](float a, float b, float c) { return __fmaf_rn(a, b, c); };
 #pragma unroll 2
     for (int i = warp_in_block(); i < listed_count; i += block_size() / warp_size) {
       const float rho = Transform::rho_of(listed[i], cosine, sine);
-      const auto row = static_cast<unsigned>(static_cast<int>(transform.fractional_bin<true>(rho, fused)) - rows.begin);
-      if (rho > transform.rho_min && rho <= transform.rho_max && row < rows.size()) band.vote(row, transform.threshold);
+      const auto row = static_cast<unsigned>(
+          static_cast<int>(transform.fractional_bin<true>(rho, fused)) - rows.begin);
+      if (rho > transform.rho_min && rho <= transform.rho_max && row < rows.size()) {
+        band.vote(row, transform.threshold);
+      }
     }
   }
 
@@ -119,7 +134,7 @@ struct TileVoter {
       const bool is_peak =
           owned && votes >= transform.threshold &&
           0 != is_local_maximum(votes, band.votes(row - 1, column), band.votes(row + 1, column),
-                           band.votes(row, column - 1), band.votes(row, column + 1));
+                                band.votes(row, column - 1), band.votes(row, column + 1));
       const unsigned peaks = ballot(is_peak);
       if (is_peak) {
         visit(Peak{transform.cell_of(tile, rows.begin + row, column), static_cast<int32_t>(votes)},
@@ -133,9 +148,8 @@ struct TileVoter {
 
 /// Claims room in the slice's list with one global atomic for the whole block, and fills it.
 template <class Band>
-__device__ void list_peaks(const TileVoter& voter, const Band& band, Range<int> rows,
-                                  int slice, const Slices& slices, const PeakLists& lists,
-                                  int& claimed) {
+__device__ void list_peaks(const TileVoter& voter, const Band& band, Range<int> rows, int slice,
+                           const Slices& slices, const PeakLists& lists, int& claimed) {
   const int64_t start = lists.start(slices, slice);
   const int64_t room = lists.start(slices, slice + 1) - start;
   const int found = voter.for_each_peak(band, rows, [](Peak, int) {});
@@ -151,16 +165,16 @@ __device__ void list_peaks(const TileVoter& voter, const Band& band, Range<int> 
     slices.status->out_of_room = 1;
     return;
   }
-  voter.for_each_peak(band, rows, [&](Peak peak, int rank) { lists.peaks[start + first + rank] = peak; });
+  voter.for_each_peak(band, rows,
+                      [&](Peak peak, int rank) { lists.peaks[start + first + rank] = peak; });
 }
 
 /// The first voters have been listed.
 template <class Band>
-__device__ void search_bands(TileVoter& voter, Band band, int slice, const Slices& slices, const PeakLists& lists) {
+__device__ void search_bands(TileVoter& voter, Band band, int slice, const Slices& slices,
+                             const PeakLists& lists) {
   __shared__ int claimed;
   const Transform& transform = voter.transform;
-  const float cosine = transform.cosines[voter.tile * tile_step + lane_index()];
-  const float sine = transform.sines[voter.tile * tile_step + lane_index()];
   // Bands overlap by the two rows that cannot be tested.
   for (int first = 0; first + 2 < transform.rho_bins; first += band.height() - 2) {
     const Range<int> rows{first, min(first + band.height(), transform.rho_bins)};
@@ -171,7 +185,7 @@ __device__ void search_bands(TileVoter& voter, Band band, int slice, const Slice
     band.clear(rows.size());
     if (threadIdx.x == 0) claimed = 0;
     for (__syncthreads();; voter.list_voters(rows)) {
-      voter.vote(band, rows, cosine, sine);
+      voter.vote(band, rows);
       __syncthreads();
       if (voter.next_hit >= voter.hit_count) break;
     }
@@ -184,19 +198,32 @@ inline constexpr int most_voting_threads = 512;
 /// Shared memory holds `word_count` words of counters, and then the list of voters.
 static __global__ void __launch_bounds__(most_voting_threads, 3)
     vote_in_tiles(const __grid_constant__ Transform transform, Slices slices, PeakLists lists,
-                  int first_slice, int word_count, const int* stop) {
+                  int word_count, const int* stop) {
   extern __shared__ uint4 tile_memory[];
   __shared__ uint32_t hot_rows[warp_size];
   __shared__ int list_end;
   if (threadIdx.x == 0) list_end = 0;
+  // Slices vary fastest, so that no busy one is left to the end.
+  const int slice = block_index();
+  const auto tile = static_cast<int>(blockIdx.y);
+  const float cosine = transform.cosines[tile * tile_step + lane_index()];
+  const float sine = transform.sines[tile * tile_step + lane_index()];
   await_previous_kernel();
 
   auto* const words = reinterpret_cast<uint32_t*>(tile_memory);
-  const int slice = first_slice + static_cast<int>(blockIdx.y);
   const int32_t start = slices.starts[slice];
-  TileVoter voter{transform, slices.hits + start, slices.starts[slice + 1] - start, block_index(),
-                  reinterpret_cast<Hit<float>*>(words + word_count), &list_end};
-  if (__syncthreads_or(stop != nullptr ? load_fresh(stop) : 0) != 0) return;
+  TileVoter voter{transform,
+                  slices.hits + start,
+                  slices.starts[slice + 1] - start,
+                  tile,
+                  cosine,
+                  sine,
+                  reinterpret_cast<Hit<float>*>(words + word_count),
+                  &list_end};
+  if (voter.hit_count < transform.threshold ||
+      __syncthreads_or(stop != nullptr ? load_fresh(stop) : 0) != 0) {
+    return;
+  }
   voter.list_voters({0, transform.rho_bins});
   const int voters = voter.most_voters();
   if (voters < transform.threshold) return;

@@ -68,7 +68,8 @@ HoughPeaks find_peaks(View<const T, 2> hits, const HoughOptions& options, const 
   hough::Problem<T> problem{checked_transform(options), call.input(hits),
                             checked_sets(call, "offsets", options.offsets, hits.extent(0))};
   require_between("sets * sectors * theta_bins",
-                  int64_t{problem.sets.count} * problem.transform.slices(), 0, most_slices_in_batch);
+                  int64_t{problem.sets.count} * problem.transform.slices(), 0,
+                  most_slices_in_batch);
   const auto tables = hough::attach_tables(call, problem.transform);
 
   HoughPeaks peaks = run_backend(call, problem);

@@ -17,7 +17,7 @@ struct Key {
 
 struct Tables {
   Key key;
-  Array<double, 1> edges;       // sectors, then polar bins
+  Array<double, 1> edges;      // sectors, then polar bins
   Array<float, 1> directions;  // cosines, then sines
 };
 

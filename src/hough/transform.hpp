@@ -1,4 +1,5 @@
-// The definition of the transform, for every back end: a hit's slice, its votes, and what a peak is.
+// The definition of the transform, for every back end: a hit's slice, its votes, and what a peak
+// is.
 //
 // Votes are counted in tiles of 30 φ columns, with one more on each side so that the tile can find
 // its peaks alone. That is why no full accumulator is ever needed.
@@ -115,8 +116,8 @@ struct Transform {
     return hit.half_square() / hit.along(cosine, sine);
   }
 
-  /// For ρ in (rho_min, rho_max]; truncate it to get the bin. Two fused steps turn a product with the
-  /// reciprocal into the correctly rounded quotient (Brisebarre, Muller and Raina, 2004).
+  /// For ρ in (rho_min, rho_max]; truncate it to get the bin. Two fused steps turn a product with
+  /// the reciprocal into the correctly rounded quotient (Brisebarre, Muller and Raina, 2004).
   template <bool HasFma, class V, class Fma>
   MOTES_SHARED V fractional_bin(V rho, Fma fma) const {
     const V height = rho - rho_min;

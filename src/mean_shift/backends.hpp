@@ -38,7 +38,8 @@ struct Centres {
 struct Backend {
   std::unique_ptr<Climber> (*climber)(Call& call, const Hill& hill);
 
-  /// Ranks `modes`, which are ordered by set, and keeps each that has no kept one within a bandwidth.
+  /// Ranks `modes`, which are ordered by set, and keeps each that has no kept one within a
+  /// bandwidth.
   Array<int32_t, 1> (*merge_modes)(Call& call, const Seeds& seeds, const Scale* scales,
                                    View<const int32_t, 1> modes, Sets mode_sets);
 

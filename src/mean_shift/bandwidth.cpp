@@ -31,8 +31,8 @@ std::vector<double> estimate_bandwidths(Call& call, const Cloud<T>& cloud, doubl
   for_each(call, sets.rows, FillSupport{points, all.data(), scales, nullptr, nullptr, 1, support});
 
   const auto distances = call.scratch<double>(sets.rows);
-  backend_for(call).ranked_distances(call, points, support,
-                                     call.input(View<const int32_t, 1>(ranks)).data(), distances.data());
+  backend_for(call).ranked_distances(
+      call, points, support, call.input(View<const int32_t, 1>(ranks)).data(), distances.data());
   const double* const on_host = call.on_host<double, 1>(distances).data();
   std::vector<double> bandwidths(sets.count);
   for (int set = 0; set < sets.count; ++set) {

@@ -19,7 +19,8 @@ Shell shell_of_rank(double squared_from_centre, double radius) {
 class NumberedPoints {
  public:
   NumberedPoints(Rows rows, std::span<const int32_t> list)
-      : count_(static_cast<int32_t>(list.size())), columns_(column_stride(count_) * (rows.width + 1)) {
+      : count_(static_cast<int32_t>(list.size())),
+        columns_(column_stride(count_) * (rows.width + 1)) {
     const PointList to = points();
     for (int32_t i = 0; i < count_; ++i) {
       for (int axis = 0; axis < rows.width; ++axis) to.column(axis)[i] = rows[list[i]][axis];
@@ -43,7 +44,8 @@ struct NearestQuestion {
   static constexpr int sums = 0;
 
   Shell shell(Descent&, const Open& open, const double* squared, double radius) const {
-    return {-1, shell_of_rank(*std::min_element(squared, squared + open.points.count), radius).outer};
+    return {-1,
+            shell_of_rank(*std::min_element(squared, squared + open.points.count), radius).outer};
   }
   static bool is_tiny(std::size_t members, int32_t points) { return members <= 2 || points <= 12; }
   static bool is_small(std::size_t members, int32_t points) { return members <= 8 || points <= 12; }
@@ -64,7 +66,8 @@ struct NearestQuestion {
 };
 
 template <class Report>
-void find_nearest(Descent& descent, Rows rows, std::span<int32_t> queries, PointList points, Report report) {
+void find_nearest(Descent& descent, Rows rows, std::span<int32_t> queries, PointList points,
+                  Report report) {
   NearestQuestion<Report> question{rows, report};
   descent.run(queries, points, question);
 }
@@ -95,7 +98,9 @@ class Suppressor {
   std::size_t keep_few(std::span<int32_t> ranked) const {
     std::size_t kept = 0;
     for (const int32_t mode : ranked) {
-      const auto covers = [&](int32_t centre) { return squared_distance(rows_.width, rows_[centre], rows_[mode]) <= limit_; };
+      const auto covers = [&](int32_t centre) {
+        return squared_distance(rows_.width, rows_[centre], rows_[mode]) <= limit_;
+      };
       if (std::ranges::none_of(ranked.first(kept), covers)) ranked[kept++] = mode;
     }
     return kept;
@@ -117,9 +122,12 @@ Array<int32_t, 1> merge_modes(Call& call, const Seeds& seeds, const Scale* scale
     const Range range = mode_sets.rows_of(static_cast<int>(set));
     const std::span<int32_t> own(ranked.data() + range.begin, range.size());
     std::ranges::sort(own, [&](int32_t a, int32_t b) { return seeds.outranks(a, b); });
-    const std::size_t kept =
-        Suppressor(call, {seeds.positions, seeds.sets, seeds.width}, scales[set].bandwidth, by_seed.data()).keep(own);
-    for (std::size_t i = 0; i < own.size(); ++i) is_centre[range.begin + static_cast<int64_t>(i)] = i < kept;
+    const std::size_t kept = Suppressor(call, {seeds.positions, seeds.sets, seeds.width},
+                                        scales[set].bandwidth, by_seed.data())
+                                 .keep(own);
+    for (std::size_t i = 0; i < own.size(); ++i) {
+      is_centre[range.begin + static_cast<int64_t>(i)] = i < kept;
+    }
   });
   return select_flagged(call, ranked, is_centre.data());
 }
@@ -165,7 +173,8 @@ struct RankQuestion {
   static constexpr int sums = 0;
 
   double select(Descent& descent, const Open& open, const double* squared) const {
-    return descent.select(squared, open.points.count, static_cast<int32_t>(rank - open.settled_count));
+    return descent.select(squared, open.points.count,
+                          static_cast<int32_t>(rank - open.settled_count));
   }
 
   Shell shell(Descent& descent, const Open& open, const double* squared, double radius) const {
@@ -177,9 +186,12 @@ struct RankQuestion {
   void answer(Descent& descent, std::span<const int32_t> members, const Open& open) const {
     for (int32_t previous = -1; const int32_t query : members) {
       // Equal points, of which images have many, stay in one group to the end.
-      const bool repeats = previous >= 0 && std::equal(queries[query], queries[query + 1], queries[previous]);
-      distances[query] = repeats ? distances[previous]
-                                 : std::sqrt(select(descent, open, descent.squared_distances(open.points, queries[query])));
+      const bool repeats =
+          previous >= 0 && std::equal(queries[query], queries[query + 1], queries[previous]);
+      distances[query] =
+          repeats ? distances[previous]
+                  : std::sqrt(select(descent, open,
+                                     descent.squared_distances(open.points, queries[query])));
       previous = query;
       descent.note_work(1);
     }
@@ -189,10 +201,11 @@ struct RankQuestion {
 void ranked_distances(Call& call, Rows points, const Support& support, const int32_t* ranks,
                       double* distances) {
   std::vector<int32_t> list = all_rows(points);
-  Descents(call, points).for_each_group(list, support.sets.rows, [&](Descent& descent, Group group) {
-    RankQuestion question{points, ranks[group.set], distances};
-    descent.run(group.members, points_of(support, group.set), question);
-  });
+  Descents(call, points)
+      .for_each_group(list, support.sets.rows, [&](Descent& descent, Group group) {
+        RankQuestion question{points, ranks[group.set], distances};
+        descent.run(group.members, points_of(support, group.set), question);
+      });
 }
 
 }  // namespace

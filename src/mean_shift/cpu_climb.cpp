@@ -28,7 +28,9 @@ class WindowQuestion {
     return {exact ? shell.inner : -1, shell.outer};
   }
 
-  bool is_tiny(std::size_t seeds, int32_t points) const { return points <= 16 || (seeds <= 8 && points <= 64); }
+  bool is_tiny(std::size_t seeds, int32_t points) const {
+    return points <= 16 || (seeds <= 8 && points <= 64);
+  }
 
   bool is_small(std::size_t seeds, int32_t points) const {
     return seeds <= (exact && width_ <= 4 ? 16 : 32) || points <= 32;
@@ -36,9 +38,11 @@ class WindowQuestion {
 
   void answer(Descent& descent, std::span<const int32_t> members, const Open& open) {
     for (std::size_t first = 0; first < members.size(); first += seed_block) {
-      const auto block = members.subspan(first, std::min<std::size_t>(seed_block, members.size() - first));
+      const auto block =
+          members.subspan(first, std::min<std::size_t>(seed_block, members.size() - first));
       for (int lane = 0; lane < seed_block; ++lane) {
-        const double* const position = hill_.seeds.position(block[std::min<std::size_t>(lane, block.size() - 1)]);
+        const double* const position =
+            hill_.seeds.position(block[std::min<std::size_t>(lane, block.size() - 1)]);
         for (int axis = 0; axis < width_; ++axis) block_[axis * seed_block + lane] = position[axis];
       }
       sum_windows(descent.leaves(), open, static_cast<int>(block.size()));
@@ -50,11 +54,14 @@ class WindowQuestion {
  private:
   void sum_windows(const WidthLeaves& leaves, const Open& open, int count) {
     if constexpr (exact) {
-      for (int k = 0; k < sums; ++k) std::fill_n(&totals_[k * seed_block], seed_block, open.settled_sums[k]);
+      for (int k = 0; k < sums; ++k) {
+        std::fill_n(&totals_[k * seed_block], seed_block, open.settled_sums[k]);
+      }
       leaves.sum_exactly(open.points, width_, scale_, block_.data(), count, totals_.data());
     } else {
       std::ranges::fill(totals_, 0);
-      const auto sum = hill_.support.summing == Summing::ordered_flat ? leaves.sum_flat : leaves.sum_gaussian;
+      const auto sum =
+          hill_.support.summing == Summing::ordered_flat ? leaves.sum_flat : leaves.sum_gaussian;
       sum(open.points, width_, scale_, block_.data(), count, totals_.data());
     }
   }
@@ -67,7 +74,8 @@ class WindowQuestion {
       const double next = moved(scale_, position[axis], total(axis), total(width_));
       squared_move += square(next - std::exchange(position[axis], next));
     }
-    hill_.seeds.judge(seed, scale_, step_, static_cast<double>(total(exact ? width_ : width_ + 1)), squared_move);
+    hill_.seeds.judge(seed, scale_, step_, static_cast<double>(total(exact ? width_ : width_ + 1)),
+                      squared_move);
   }
 
   const Hill& hill_;

@@ -95,7 +95,10 @@ struct Open {
 class Descent {
  public:
   Descent(Call& call, Rows queries)
-      : call_(call), queries_(queries), leaves_(leaves_for<Leaves>(call.isa())), for_width_(leaves_.for_width(queries.width)) {}
+      : call_(call),
+        queries_(queries),
+        leaves_(leaves_for<Leaves>(call.isa())),
+        for_width_(leaves_.for_width(queries.width)) {}
 
   const WidthLeaves& leaves() const { return for_width_; }
 
@@ -108,7 +111,8 @@ class Descent {
   }
 
   double select(const double* values, int32_t count, int32_t rank) {
-    return leaves_.select(values, count, rank, spare_.at_least(2 * int64_t{count} + 2 * most_lanes));
+    return leaves_.select(values, count, rank,
+                          spare_.at_least(2 * int64_t{count} + 2 * most_lanes));
   }
 
   /// Stays open to cancellation without reading the clock too often.
@@ -134,7 +138,8 @@ class Descent {
       const Ball ball(queries_, group, centre_);
       depth += narrow(ball, depth, question) ? 1 : 0;
       const Open& open = level(depth).open;
-      if (group.size() < 2 || question.is_small(group.size(), open.points.count) || ball.radius() == 0) {
+      if (group.size() < 2 || question.is_small(group.size(), open.points.count) ||
+          ball.radius() == 0) {
         question.answer(*this, group, open);
         continue;
       }
@@ -161,7 +166,8 @@ class Descent {
     return levels_[depth];
   }
 
-  /// Fills the next level, unless that would save too little. So all levels together stay O(points).
+  /// Fills the next level, unless that would save too little. So all levels together stay
+  /// O(points).
   template <class Question>
   bool narrow(const Ball& ball, int depth, Question& question) {
     const Open open = level(depth).open;
@@ -208,7 +214,8 @@ class Descents {
     for (std::span<int32_t> rest = list; !rest.empty();) {
       const int set = queries_.sets.set_of(rest[0]);
       const int64_t end = queries_.sets.rows_of(set).end;
-      const std::size_t length = std::ranges::partition_point(rest, [&](int32_t row) { return row < end; }) - rest.begin();
+      const std::size_t length =
+          std::ranges::partition_point(rest, [&](int32_t row) { return row < end; }) - rest.begin();
       groups.push_back({rest.first(length), set});
       rest = rest.subspan(length);
     }
@@ -220,14 +227,17 @@ class Descents {
     // Every task starts again from all points, so few queries get few tasks.
     const std::size_t tasks = std::size_t{list.size() > 4096 ? 6U : 1U} * call_.threads();
     halve_until(groups, std::max<std::size_t>(list.size() / tasks, seed_block));
-    std::ranges::sort(groups, std::greater{}, [](const Group& group) { return group.members.size(); });
-    call_.parallel_for(std::ssize(groups), [&](int64_t task, int worker) { run(descents_[worker], groups[task]); });
+    std::ranges::sort(groups, std::greater{},
+                      [](const Group& group) { return group.members.size(); });
+    call_.parallel_for(std::ssize(groups),
+                       [&](int64_t task, int worker) { run(descents_[worker], groups[task]); });
   }
 
  private:
   void halve_until(std::vector<Group>& groups, std::size_t largest) {
     for (;;) {
-      const auto large = std::ranges::partition(groups, [&](const Group& group) { return group.members.size() <= largest; });
+      const auto large = std::ranges::partition(
+          groups, [&](const Group& group) { return group.members.size() <= largest; });
       const int64_t first = large.begin() - groups.begin();
       const int64_t count = std::ssize(large);
       if (count == 0) return;

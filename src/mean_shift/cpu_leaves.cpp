@@ -17,8 +17,9 @@ void squared_distances(PointList points, int any_width, const double* from, doub
     Doubles centre[Width];
     for (int axis = 0; axis < Width; ++axis) centre[axis] = simd::broadcast(from[axis]);
     for (int32_t i = 0; i < points.count; i += lanes) {
-      simd::store(squared + i, squared_distance(Width, [&](int a) { return simd::load(points.column(a) + i); },
-                                                [&](int a) { return centre[a]; }));
+      simd::store(squared + i, squared_distance(
+                                   Width, [&](int a) { return simd::load(points.column(a) + i); },
+                                   [&](int a) { return centre[a]; }));
     }
   } else {  // a column at a time, in the same order, so that memory streams
     for (int32_t i = 0; i < points.count; i += lanes) simd::store(squared + i, Doubles{});
@@ -61,7 +62,10 @@ MOTES_SHARED void narrow_columns(PointList points, int first, const double* squa
     for (int k = 0; k < Count; ++k) {
       const Doubles values = simd::load(points.column(first + k) + i);
       simd::store_compressed(kept.column(first + k) + to, values, keep);
-      if (k >= Count - Summed) totals[k] = simd::add_where_less_equal(totals[k], simd::bits_as<uint64_t>(values), distance, simd::broadcast(shell.inner));
+      if (k >= Count - Summed) {
+        totals[k] = simd::add_where_less_equal(totals[k], simd::bits_as<uint64_t>(values), distance,
+                                               simd::broadcast(shell.inner));
+      }
     }
     to += simd::count(keep);
   }
@@ -140,9 +144,13 @@ MOTES_SHARED void for_each_point(PointList points, int width, const Seeds& seeds
       bool any_near = true;
       for (int first = 0; first < width && any_near; first += axes_between_looks) {
         for (int axis = first; axis < std::min(first + axes_between_looks, width); ++axis) {
-          for (int k = 0; k < together; ++k) squared[k] += square(points.column(axis)[i + k] - seeds(axis));
+          for (int k = 0; k < together; ++k) {
+            squared[k] += square(points.column(axis)[i + k] - seeds(axis));
+          }
         }
-        any_near = within(simd::min(simd::min(squared[0], squared[1]), simd::min(squared[2], squared[3])), limit) != 0;
+        any_near =
+            within(simd::min(simd::min(squared[0], squared[1]), simd::min(squared[2], squared[3])),
+                   limit) != 0;
       }
 #pragma GCC unroll 4
       for (int k = 0; k < together; ++k) {
@@ -153,18 +161,21 @@ MOTES_SHARED void for_each_point(PointList points, int width, const Seeds& seeds
 }
 
 template <int Width>
-void sum_exactly(PointList points, int any_width, const Scale& scale, const double* seeds, int count,
-                 uint64_t* sums) {
+void sum_exactly(PointList points, int any_width, const Scale& scale, const double* seeds,
+                 int count, uint64_t* sums) {
   const int width = Width > 0 ? Width : any_width;
   const double limit = square(scale.window);
   for (int lane = 0; lane < count; lane += lanes) {
     Columns<uint64_t, (Width > 0 ? Width + 1 : 0)> totals(sums + lane);
-    for_each_point<Width>(points, width, Columns<const double, Width>(seeds + lane), limit, [&](int32_t i, Doubles squared) {
-      for (int k = 0; k <= width; ++k) {
-        const auto term = simd::broadcast(std::bit_cast<uint64_t>(points.column(width + k)[i]));
-        totals.set(k, simd::add_where_less_equal(totals(k), term, squared, simd::broadcast(limit)));
-      }
-    });
+    for_each_point<Width>(
+        points, width, Columns<const double, Width>(seeds + lane), limit,
+        [&](int32_t i, Doubles squared) {
+          for (int k = 0; k <= width; ++k) {
+            const auto term = simd::broadcast(std::bit_cast<uint64_t>(points.column(width + k)[i]));
+            totals.set(
+                k, simd::add_where_less_equal(totals(k), term, squared, simd::broadcast(limit)));
+          }
+        });
     totals.write_back();
   }
 }
@@ -181,7 +192,8 @@ void sum_in_order(PointList points, int any_width, const Scale& shared_scale, co
     Columns<double, Width> offsets(sums + lane);
     OrderedTotals<Doubles> totals{};
     for_each_point<Width>(points, width, at, limit, [&](int32_t i, Doubles squared) {
-      const Doubles weight = squared <= limit ? simd::broadcast(points.column(width)[i]) : Doubles{};
+      const Doubles weight =
+          squared <= limit ? simd::broadcast(points.column(width)[i]) : Doubles{};
       const Doubles factor = totals.add<summing, Integers>(scale, squared, weight, fma);
       for (int axis = 0; axis < width; ++axis) {
         offsets.set(axis, fma(factor, points.column(axis)[i] - at(axis), offsets(axis)));

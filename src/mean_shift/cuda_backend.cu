@@ -43,7 +43,8 @@ struct Merging {
 };
 
 /// Lists up to a batch of the next modes that are still kept, and moves `next` past them.
-__device__ int collect_undecided(const Merging& merging, int64_t& next, int64_t end, int32_t* places) {
+__device__ int collect_undecided(const Merging& merging, int64_t& next, int64_t end,
+                                 int32_t* places) {
   using Scan = cub::BlockScan<int, batch>;
   __shared__ Scan::TempStorage storage;
   constexpr int per_thread = 8;
@@ -52,11 +53,15 @@ __device__ int collect_undecided(const Merging& merging, int64_t& next, int64_t 
     const int64_t first = next + thread_in_block() * per_thread;
     int open[per_thread];
     int slots[per_thread];
-    for (int k = 0; k < per_thread; ++k) open[k] = first + k < end && merging.is_kept[first + k] ? 1 : 0;
+    for (int k = 0; k < per_thread; ++k) {
+      open[k] = first + k < end && merging.is_kept[first + k] ? 1 : 0;
+    }
     int found = 0;
     Scan(storage).ExclusiveSum(open, slots, found);
     for (int k = 0; k < per_thread; ++k) {
-      if (open[k] != 0 && count + slots[k] < batch) places[count + slots[k]] = static_cast<int32_t>(first + k);
+      if (open[k] != 0 && count + slots[k] < batch) {
+        places[count + slots[k]] = static_cast<int32_t>(first + k);
+      }
     }
     __syncthreads();
     count = min(count + found, batch);
@@ -65,7 +70,8 @@ __device__ int collect_undecided(const Merging& merging, int64_t& next, int64_t 
   return count;
 }
 
-__global__ void __launch_bounds__(batch) settle_best_modes(const __grid_constant__ Merging merging) {
+__global__ void __launch_bounds__(batch)
+    settle_best_modes(const __grid_constant__ Merging merging) {
   __shared__ int32_t places[batch];
   __shared__ int32_t seeds[batch];
   __shared__ int first_open[2][batch / warp_size];
@@ -115,19 +121,28 @@ Array<int32_t, 1> merge_modes(Call& call, const Seeds& seeds, const Scale* scale
   auto ranked = copy_to(call.device(), modes, call.stream());
   if (modes.empty()) return ranked;
   run_cub(call, "ranking modes", [&](void* scratch, std::size_t& bytes) {
-    return cub::DeviceMergeSort::SortKeys(scratch, bytes, ranked.data(), static_cast<int>(ranked.size()),
-                                          BySetThenRank{seeds}, call.stream());
+    return cub::DeviceMergeSort::SortKeys(scratch, bytes, ranked.data(),
+                                          static_cast<int>(ranked.size()), BySetThenRank{seeds},
+                                          call.stream());
   });
   const auto is_kept = scratch_of_bytes<bool>(call, modes.size(), 1);
   const auto counters = zeroed_scratch<int32_t>(call, 2 * int64_t{mode_sets.count} + 1);
   const auto newest = call.scratch<int32_t>(modes.size());
-  const Merging merging{{seeds.positions, seeds.sets, seeds.width}, scales, ranked.data(), mode_sets,
-                        is_kept.data(), counters.data() + 1, newest.data(),
-                        counters.data() + 1 + mode_sets.count, counters.data()};
+  const Merging merging{{seeds.positions, seeds.sets, seeds.width},
+                        scales,
+                        ranked.data(),
+                        mode_sets,
+                        is_kept.data(),
+                        counters.data() + 1,
+                        newest.data(),
+                        counters.data() + 1 + mode_sets.count,
+                        counters.data()};
   do {
     constexpr int rounds_between_looks = 4;
     for (int round = 1; round <= rounds_between_looks; ++round) {
-      if (round == rounds_between_looks) fill_bytes(merging.open_sets, 0, sizeof(int32_t), call.stream());
+      if (round == rounds_between_looks) {
+        fill_bytes(merging.open_sets, 0, sizeof(int32_t), call.stream());
+      }
       launch(call, settle_best_modes, {mode_sets.count, batch}, merging);
       launch(call, strike_covered_modes, thread_per_item(modes.size(), 128), merging);
     }
@@ -160,16 +175,20 @@ __global__ void label_points(Rows points, const __grid_constant__ Centres centre
 }
 
 void label(Call& call, Rows points, const Centres& centres, int64_t* labels, int64_t* counts) {
-  const bool may_be_slow = static_cast<double>(points.sets.rows) * static_cast<double>(centres.sets.rows) * points.width > 1e11;
+  const bool may_be_slow = static_cast<double>(points.sets.rows) *
+                               static_cast<double>(centres.sets.rows) * points.width >
+                           1e11;
   with_width(points.width, [&]<int Width>() {
-    launch(call, label_points<Width>, thread_per_item(points.sets.rows, 128), points, centres, labels,
-           counts, may_be_slow ? call.stop_flag() : nullptr);
+    launch(call, label_points<Width>, thread_per_item(points.sets.rows, 128), points, centres,
+           labels, counts, may_be_slow ? call.stop_flag() : nullptr);
   });
   if (may_be_slow) fetch(call, counts);  // a wait that stays open to cancellation
 }
 
 }  // namespace
 
-Backend gpu_backend() { return {on_gpu::tile_climber, merge_modes, label, on_gpu::ranked_distances}; }
+Backend gpu_backend() {
+  return {on_gpu::tile_climber, merge_modes, label, on_gpu::ranked_distances};
+}
 
 }  // namespace motes::shift

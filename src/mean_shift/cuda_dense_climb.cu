@@ -43,7 +43,8 @@ struct DistanceTile {
     for (int i = thread_in_block(); i < tile_axes * tile_points; i += mark_warps * warp_size) {
       const int64_t point = min(first_point + i % tile_points, end_point - 1);
       const int axis = first_axis + i / tile_points;
-      points[i / tile_points][i % tile_points] = axis < width ? __ldg(hill.support.column(axis) + point) : 0;
+      points[i / tile_points][i % tile_points] =
+          axis < width ? __ldg(hill.support.column(axis) + point) : 0;
     }
   }
 
@@ -71,7 +72,8 @@ __device__ void mark_in_set(const Hill& hill, const Marks& marks, int first_seed
 
   double squared[seeds_per_warp][points_per_lane]{};
   bool any_near = true;  // a warp whose pairs are all too far already has nothing left to learn
-  for (int axis = 0; axis < hill.support.width && __syncthreads_or(any_near ? 1 : 0) != 0; axis += tile_axes) {
+  for (int axis = 0; axis < hill.support.width && __syncthreads_or(any_near ? 1 : 0) != 0;
+       axis += tile_axes) {
     tile.load(hill, marks, first_seed, first_point, points.end, axis);
     __syncthreads();
     if (!any_near) continue;
@@ -86,11 +88,16 @@ __device__ void mark_in_set(const Hill& hill, const Marks& marks, int first_seed
 #pragma unroll
   for (int s = 0; s < seeds_per_warp; ++s) {
     const int index = first_seed + warp_in_block() * seeds_per_warp + s;
-    if (index >= marks.count || !hill.seeds.sets.rows_of(set).contains(marks.seeds[index])) continue;
+    if (index >= marks.count || !hill.seeds.sets.rows_of(set).contains(marks.seeds[index])) {
+      continue;
+    }
 #pragma unroll
     for (int p = 0; p < points_per_lane; ++p) {
-      const unsigned word = ballot(squared[s][p] <= limit && first_point + p * warp_size + lane_index() < points.end);
-      if (lane_index() == 0) marks.words[index * marks.words_per_seed + point_tile * points_per_lane + p] = word;
+      const unsigned word =
+          ballot(squared[s][p] <= limit && first_point + p * warp_size + lane_index() < points.end);
+      if (lane_index() == 0) {
+        marks.words[index * marks.words_per_seed + point_tile * points_per_lane + p] = word;
+      }
     }
   }
 }
@@ -135,8 +142,9 @@ struct WindowSum {
     const int width = hill.support.width;
     double squared = 0;
     if (summing == Summing::ordered_gaussian && (marked >> lane_index() & 1) != 0) {
-      squared = squared_distance(width, [&](int a) { return hill.support.column(a)[first_point + lane_index()]; },
-                                 [&](int a) { return seed[a]; });
+      squared = squared_distance(
+          width, [&](int a) { return hill.support.column(a)[first_point + lane_index()]; },
+          [&](int a) { return seed[a]; });
     }
     for (; marked != 0; marked &= marked - 1) {
       const double* const row = terms + (first_point + lowest_bit(marked)) * (width + 1);
@@ -144,8 +152,9 @@ struct WindowSum {
       if constexpr (exact) {
         weight += std::bit_cast<uint64_t>(__ldg(row + width));
       } else {
-        factor = totals.template add<summing, uint64_t>(scale, from_lane(squared, lowest_bit(marked)), __ldg(row + width),
-                                                        [](double a, double b, double c) { return fma(a, b, c); });
+        factor = totals.template add<summing, uint64_t>(
+            scale, from_lane(squared, lowest_bit(marked)), __ldg(row + width),
+            [](double a, double b, double c) { return fma(a, b, c); });
       }
 #pragma unroll
       for (int k = 0; k < axes_per_lane; ++k) {
@@ -188,7 +197,8 @@ __global__ void move_seeds(const __grid_constant__ Hill hill, const __grid_const
       const int64_t own = first + lane_index();
       const uint32_t word = own * warp_size < points.size() ? words[own] : 0;
       for (unsigned left = ballot(word != 0); left != 0; left &= left - 1) {
-        sum.add(points.begin + (first + lowest_bit(left)) * warp_size, from_lane(word, lowest_bit(left)));
+        sum.add(points.begin + (first + lowest_bit(left)) * warp_size,
+                from_lane(word, lowest_bit(left)));
       }
     }
 #pragma unroll
@@ -226,7 +236,8 @@ class DenseClimber final : public Climber {
     // Seeds go in runs whose marks take no more room than a few copies of the points.
     constexpr int64_t most_seeds = 8192;
     const int64_t words_per_seed = point_tiles_ * points_per_lane;
-    const int64_t run = std::min({live.size(), most_seeds, std::max<int64_t>(1024, (1 << 24) / (words_per_seed + 1))});
+    const int64_t run = std::min(
+        {live.size(), most_seeds, std::max<int64_t>(1024, (1 << 24) / (words_per_seed + 1))});
     const auto words = call.scratch<uint32_t>(run * words_per_seed);
     const auto next = call.scratch<double>(run * hill_.support.width);
     const Summing summing = hill_.support.summing;
@@ -236,7 +247,9 @@ class DenseClimber final : public Climber {
     for (int64_t first = 0; first < live.size(); first += run) {
       const Marks marks{live.data() + first, static_cast<int>(std::min(run, live.size() - first)),
                         words.data(), words_per_seed, call.stop_flag()};
-      launch(call, mark_windows, {ceil_div(marks.count, tile_seeds) * point_tiles_, mark_warps * warp_size}, hill_, marks);
+      launch(call, mark_windows,
+             {ceil_div(marks.count, tile_seeds) * point_tiles_, mark_warps * warp_size}, hill_,
+             marks);
       launch(call, move, thread_per_item(int64_t{marks.count} * warp_size, 128), hill_, marks,
              terms_.data(), next.data(), step);
       call.checkpoint();

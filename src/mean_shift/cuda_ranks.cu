@@ -1,5 +1,6 @@
-// The distance of a given rank from each point, in O(1) memory a point. A warp passes over the set a
-// few times for four queries, each time narrowing a bracket with a histogram, until it can sort what is left.
+// The distance of a given rank from each point, in O(1) memory a point. A warp passes over the set
+// a few times for four queries, each time narrowing a bracket with a histogram, until it can sort
+// what is left.
 #include "core/cuda/mailbox.cuh"
 #include "core/cuda/warp.cuh"
 #include "mean_shift/cuda_backend.hpp"
@@ -47,8 +48,11 @@ class Bracket {
     const auto bits = std::bit_cast<uint64_t>(squared);
     const auto upper = [](uint64_t value) { return static_cast<int32_t>(value >> 32); };
     if (First) {
-      atomicAdd(&tally.counts[min(max(upper(bits) - upper(base_), 0) >> (first_shift - 32), bins - 1)], 1);
-    } else if (upper(bits) >= upper(low_) && upper(bits) <= upper(high_) && low_ <= bits && bits <= high_ && !is_found()) {
+      atomicAdd(
+          &tally.counts[min(max(upper(bits) - upper(base_), 0) >> (first_shift - 32), bins - 1)],
+          1);
+    } else if (upper(bits) >= upper(low_) && upper(bits) <= upper(high_) && low_ <= bits &&
+               bits <= high_ && !is_found()) {
       if (count_ <= most_listed) {
         tally.listed[atomicAdd(&listed, 1)] = bits;
       } else {
@@ -92,7 +96,9 @@ class Bracket {
     uint64_t best = 0;
     for (int i = lane_index(); i < count_; i += warp_size) {
       int smaller = 0;
-      for (int other = 0; other < count_; ++other) smaller += tally.listed[other] < tally.listed[i] ? 1 : 0;
+      for (int other = 0; other < count_; ++other) {
+        smaller += tally.listed[other] < tally.listed[i] ? 1 : 0;
+      }
       if (smaller <= rank_) best = max(best, tally.listed[i]);
     }
     low_ = high_ = warp_max(best);
@@ -113,13 +119,16 @@ __device__ void rank_in_set(Rows points, const Support& support, Range<int64_t> 
                             Range<int64_t> set, int32_t rank, Tally (&tallies)[queries_per_warp],
                             double* distances, const int* stop) {
   const int width = Width > 0 ? Width : points.width;
-  const auto query = [&](int q) { return points.values + min(queries.begin + q, queries.end - 1) * width; };
+  const auto query = [&](int q) {
+    return points.values + min(queries.begin + q, queries.end - 1) * width;
+  };
   double held[queries_per_warp][Width + 1];
   Bracket brackets[queries_per_warp];
 #pragma unroll
   for (int q = 0; q < queries_per_warp; ++q) {
     for (int axis = 0; axis < Width; ++axis) held[q][axis] = query(q)[axis];
-    const double sample = squared_distance(width, query(q), points[set.begin + set.size() * lane_index() / warp_size]);
+    const double sample = squared_distance(
+        width, query(q), points[set.begin + set.size() * lane_index() / warp_size]);
     brackets[q] = {rank, static_cast<int32_t>(set.size()), warp_max(sample)};
   }
 
@@ -130,7 +139,8 @@ __device__ void rank_in_set(Rows points, const Support& support, Range<int64_t> 
     if (lane_index() < queries_per_warp) listed[warp_in_block()][lane_index()] = 0;
     __syncwarp();
 #pragma unroll 2
-    for (auto point = static_cast<int32_t>(set.begin) + lane_index(); point < set.end; point += warp_size) {
+    for (auto point = static_cast<int32_t>(set.begin) + lane_index(); point < set.end;
+         point += warp_size) {
       double squared[queries_per_warp];
       for (int axis = 0; axis < width; ++axis) {
         const double coordinate = __ldg(support.column(axis) + point);
@@ -141,7 +151,9 @@ __device__ void rank_in_set(Rows points, const Support& support, Range<int64_t> 
         }
       }
 #pragma unroll
-      for (int q = 0; q < queries_per_warp; ++q) brackets[q].template see<First>(squared[q], tallies[q], listed[warp_in_block()][q]);
+      for (int q = 0; q < queries_per_warp; ++q) {
+        brackets[q].template see<First>(squared[q], tallies[q], listed[warp_in_block()][q]);
+      }
     }
     __syncwarp();
     bool open = false;
@@ -154,10 +166,14 @@ __device__ void rank_in_set(Rows points, const Support& support, Range<int64_t> 
     return open;
   };
   if (should_stop(stop)) return;
-  for (bool open = pass.template operator()<true>(); open;) open = pass.template operator()<false>();
+  for (bool open = pass.template operator()<true>(); open;) {
+    open = pass.template operator()<false>();
+  }
 #pragma unroll
   for (int q = 0; q < queries_per_warp; ++q) {
-    if (q < queries.size() && lane_index() == 0) distances[queries.begin + q] = sqrt(brackets[q].found());
+    if (q < queries.size() && lane_index() == 0) {
+      distances[queries.begin + q] = sqrt(brackets[q].found());
+    }
   }
 }
 
@@ -170,7 +186,8 @@ __global__ void __launch_bounds__(block_warps* warp_size)
   for (int64_t first = warp_in_grid() * queries_per_warp; first < end;) {
     const int set = points.sets.set_of(first);
     const Range own = points.sets.rows_of(set);
-    rank_in_set<Width>(points, support, {first, min(end, own.end)}, own, ranks[set], tallies[warp_in_block()], distances, stop);
+    rank_in_set<Width>(points, support, {first, min(end, own.end)}, own, ranks[set],
+                       tallies[warp_in_block()], distances, stop);
     first = own.end;
   }
 }
@@ -180,8 +197,11 @@ __global__ void __launch_bounds__(block_warps* warp_size)
 void ranked_distances(Call& call, Rows points, const Support& support, const int32_t* ranks,
                       double* distances) {
   if (points.sets.rows == 0) return;
-  const auto kernel = points.width == 2 ? find_ranked<2> : points.width == 3 ? find_ranked<3> : find_ranked<0>;
-  launch(call, kernel, {ceil_div(points.sets.rows, block_warps * queries_per_warp), block_warps * warp_size},
+  const auto kernel = points.width == 2   ? find_ranked<2>
+                      : points.width == 3 ? find_ranked<3>
+                                          : find_ranked<0>;
+  launch(call, kernel,
+         {ceil_div(points.sets.rows, block_warps * queries_per_warp), block_warps * warp_size},
          points, support, ranks, distances, call.stop_flag());
   fetch(call, distances);  // a wait that stays open to cancellation
 }

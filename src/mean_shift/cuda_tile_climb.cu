@@ -1,5 +1,6 @@
 // A warp climbs a few nearby seeds for several steps. In each, the seeds that are still close form
-// a ball; tiles and points inside for all of them are added once, and only the shell is tested per seed.
+// a ball; tiles and points inside for all of them are added once, and only the shell is tested per
+// seed.
 #include "core/cuda/launch.cuh"
 #include "mean_shift/cuda_backend.hpp"
 #include "mean_shift/cuda_tiles.cuh"
@@ -16,6 +17,8 @@ struct Round {
   int seeds_per_warp;  // a power of two
   Range<int> steps;
   const int* stop;
+  /// How far apart, in window radii, the seeds of one ball may be.
+  double spread;
 };
 
 /// One seed's sums over the points that are shown to it.
@@ -37,18 +40,24 @@ struct Window {
     const bool within = squared <= square(scale.window);
     if constexpr (exact) {
 #pragma unroll
-      for (int k = 0; k <= Width; ++k) sums[k] += within ? std::bit_cast<uint64_t>(point.term[k]) : 0;
+      for (int k = 0; k <= Width; ++k) {
+        sums[k] += within ? std::bit_cast<uint64_t>(point.term[k]) : 0;
+      }
     } else {
       const double factor = totals.template add<summing, uint64_t>(
-          scale, squared, within ? point.term[0] : 0, [](double a, double b, double c) { return fma(a, b, c); });
+          scale, squared, within ? point.term[0] : 0,
+          [](double a, double b, double c) { return fma(a, b, c); });
 #pragma unroll
-      for (int axis = 0; axis < Width; ++axis) sums[axis] = fma(factor, point.at[axis] - seed[axis], sums[axis]);
+      for (int axis = 0; axis < Width; ++axis) {
+        sums[axis] = fma(factor, point.at[axis] - seed[axis], sums[axis]);
+      }
     }
   }
 };
 
-/// Unweighted Gaussian sums in float32 about the ball's centre, added into doubles a queue at a time.
-/// Only a point near the window's edge is placed in float64, so windows hold the same points as ever.
+/// Unweighted Gaussian sums in float32 about the ball's centre, added into doubles a queue at a
+/// time. Only a point near the window's edge is placed in float64, so windows hold the same points
+/// as ever.
 template <int Width>
 struct QuickGaussian {
   struct alignas(Width == 2 ? 8 : 16) Offset {
@@ -56,11 +65,14 @@ struct QuickGaussian {
   };
 
   template <class Sums>
-  __device__ static void add(const Scale& scale, const double (&seed)[Width], const double (&centre)[Width],
-                             const Offset* offsets, const typename Sums::Point* points, int count, Sums& sums) {
+  __device__ static void add(const Scale& scale, const double (&seed)[Width],
+                             const double (&centre)[Width], const Offset* offsets,
+                             const typename Sums::Point* points, int count, Sums& sums) {
     float from[Width];
 #pragma unroll
-    for (int axis = 0; axis < Width; ++axis) from[axis] = static_cast<float>(seed[axis] - centre[axis]);
+    for (int axis = 0; axis < Width; ++axis) {
+      from[axis] = static_cast<float>(seed[axis] - centre[axis]);
+    }
     const auto limit = static_cast<float>(square(scale.window));
     const auto exponent = static_cast<float>(scale.log2_weight_per_square);
     float pulled[Width + 1]{};
@@ -83,7 +95,9 @@ struct QuickGaussian {
       within += squared <= limit ? 1 : 0;
       pulled[Width] += weight;
 #pragma unroll
-      for (int axis = 0; axis < Width; ++axis) pulled[axis] = __fmaf_rn(weight, steps[axis], pulled[axis]);
+      for (int axis = 0; axis < Width; ++axis) {
+        pulled[axis] = __fmaf_rn(weight, steps[axis], pulled[axis]);
+      }
     }
     if (closest <= 0x1p-18F * limit) {
       for (int i = 0; i < count; ++i) sums.add(scale, seed, points[i]);
@@ -96,7 +110,8 @@ struct QuickGaussian {
   }
 };
 
-/// The lanes of a warp are `copies` copies of its seeds. For exact sums they share the shell's points.
+/// The lanes of a warp are `copies` copies of its seeds. For exact sums they share the shell's
+/// points.
 template <int Width, Summing summing>
 class WarpClimber {
   using Sums = Window<Width, summing>;
@@ -111,8 +126,13 @@ class WarpClimber {
   };
 
   __device__ WarpClimber(const Hill& hill, const Tiles& tiles, const Round& round, Queue& queue)
-      : hill_(hill), tiles_(tiles), queue_(queue), group_(round.seeds_per_warp),
-        copy_(lane_index() / group_), copies_(exact ? warp_size / group_ : 1) {
+      : hill_(hill),
+        tiles_(tiles),
+        queue_(queue),
+        spread_(round.spread),
+        group_(round.seeds_per_warp),
+        copy_(lane_index() / group_),
+        copies_(exact ? warp_size / group_ : 1) {
     const int64_t index = warp_in_grid() * group_ + lane_index() % group_;
     climbing_ = index < round.count && copy_ < copies_;
     seed_ = round.live[min(index, round.count - 1)];
@@ -131,10 +151,8 @@ class WarpClimber {
       double centre[Width];
 #pragma unroll
       for (int axis = 0; axis < Width; ++axis) centre[axis] = from_lane(at_[axis], leader);
-      // A wider ball shares more loads but has a thicker shell. In more dimensions all shells are thick.
-      constexpr double spread = exact ? Width * Width / 32.0 : 1.0;
       const bool is_member = (left >> lane_index() & 1) != 0 && set_ == set &&
-                             squared_distance(Width, at_, centre) <= square(spread * scale.window);
+                             squared_distance(Width, at_, centre) <= square(spread_ * scale.window);
       const unsigned members = ballot(is_member);
       left &= ~members;
       const double radius = enclose(is_member, __popc(members), centre);
@@ -156,7 +174,8 @@ class WarpClimber {
     return __fsqrt_ru(__uint_as_float(warp_max(__float_as_uint(squared))));
   }
 
-  __device__ Sums sum_windows(int set, const Scale& scale, const double (&centre)[Width], Shell shell) {
+  __device__ Sums sum_windows(int set, const Scale& scale, const double (&centre)[Width],
+                              Shell shell) {
     TileWalk<Width, exact> walk{hill_.support, tiles_, centre, shell, {}};
     Sums sums{};
     int queued = 0;
@@ -164,26 +183,35 @@ class WarpClimber {
       __syncwarp();
       if constexpr (may_be_quick) {
         if (hill_.fits_float32) {
-          QuickGaussian<Width>::add(scale, at_, centre, queue_.offsets, queue_.points, queued, sums);
+          QuickGaussian<Width>::add(scale, at_, centre, queue_.offsets, queue_.points, queued,
+                                    sums);
           queued = 0;
         }
       }
 #pragma unroll 4
-      for (int i = exact ? copy_ : 0; i < queued; i += copies_) sums.add(scale, at_, queue_.points[i]);
+      for (int i = exact ? copy_ : 0; i < queued; i += copies_) {
+        sums.add(scale, at_, queue_.points[i]);
+      }
       __syncwarp();
       queued = 0;
     };
     walk.for_each_cut_tile(set, [&](int64_t index, bool exists) {
       typename Sums::Point point;
 #pragma unroll
-      for (int axis = 0; axis < Width; ++axis) point.at[axis] = __ldg(hill_.support.column(axis) + index);
+      for (int axis = 0; axis < Width; ++axis) {
+        point.at[axis] = __ldg(hill_.support.column(axis) + index);
+      }
 #pragma unroll
-      for (int k = 0; k < Sums::terms; ++k) point.term[k] = __ldg(hill_.support.column(Width + k) + index);
+      for (int k = 0; k < Sums::terms; ++k) {
+        point.term[k] = __ldg(hill_.support.column(Width + k) + index);
+      }
       const double squared = exists ? squared_distance(Width, point.at, centre) : unbounded<double>;
       const bool is_inside = exact && squared <= shell.inner;
       if (is_inside) {
 #pragma unroll
-        for (int k = 0; k < Sums::terms; ++k) walk.inside[k] += std::bit_cast<uint64_t>(point.term[k]);
+        for (int k = 0; k < Sums::terms; ++k) {
+          walk.inside[k] += std::bit_cast<uint64_t>(point.term[k]);
+        }
       }
       const bool in_shell = !is_inside && squared <= shell.outer;
       const unsigned shell_lanes = ballot(in_shell);
@@ -192,7 +220,9 @@ class WarpClimber {
         queue_.points[slot] = point;
 #pragma unroll
         for (int axis = 0; axis < Width; ++axis) {
-          if (may_be_quick) queue_.offsets[slot].at[axis] = static_cast<float>(point.at[axis] - centre[axis]);
+          if (may_be_quick) {
+            queue_.offsets[slot].at[axis] = static_cast<float>(point.at[axis] - centre[axis]);
+          }
         }
       }
       queued += __popc(shell_lanes);
@@ -230,6 +260,7 @@ class WarpClimber {
   const Hill& hill_;
   const Tiles& tiles_;
   Queue& queue_;
+  double spread_;
   int group_;
   int copy_;
   int copies_;
@@ -263,24 +294,39 @@ class TileClimber final : public Climber {
     const bool exact = hill_.support.summing == Summing::exact;
     // With few seeds the time is one warp's latency, so each warp takes fewer, for more steps.
     const int64_t warps_to_fill = (exact ? 16 : 4) * int64_t{limits(call.device()).multiprocessors};
-    const auto seeds_per_warp = static_cast<int>(std::bit_floor<uint64_t>(
-        std::clamp<int64_t>(live.size() / warps_to_fill, 1, exact ? std::clamp<int64_t>(live.size() / warps_to_fill / 8, 8, warp_size) : warp_size)));
-    const int steps = seeds_per_warp <= (exact ? 4 : 16) ? 64 : std::clamp(first_step / 2, 4, 16);
+    const auto seeds_per_warp = static_cast<int>(std::bit_floor<uint64_t>(std::clamp<int64_t>(
+        live.size() / warps_to_fill, 1,
+        exact ? (std::getenv("MG") ? std::atoi(std::getenv("MG")) : 8) : warp_size)));
+    const int steps =
+        seeds_per_warp <= (exact ? 4 : 16)
+            ? 64
+            : std::clamp(first_step / 2, std::getenv("MR") ? std::atoi(std::getenv("MR")) : 4, 16);
 
     List ordered;
     if (seeds_per_warp > 1) {
       ordered = along_curve(call, {hill_.seeds.positions, hill_.seeds.sets, Width}, live);
       live = ordered;
     }
-    const bool may_be_slow = static_cast<double>(live.size()) * static_cast<double>(hill_.largest_set) > 1e9;
-    const Round round{live.data(), live.size(), seeds_per_warp, {first_step, first_step + steps},
-                      may_be_slow ? call.stop_flag() : nullptr};
+    const bool may_be_slow =
+        static_cast<double>(live.size()) * static_cast<double>(hill_.largest_set) > 1e9;
+    // A wider ball shares more loads but has a thicker shell. In more dimensions all shells are
+    // thick.
+    const double spread = std::getenv("MS") ? std::atof(std::getenv("MS"))
+                          : exact           ? Width * Width / 32.0
+                                            : 1.0;
+    const Round round{live.data(),
+                      live.size(),
+                      seeds_per_warp,
+                      {first_step, first_step + steps},
+                      may_be_slow ? call.stop_flag() : nullptr,
+                      spread};
     const auto kernel = exact ? climb_tiles<Width, Summing::exact>
                         : hill_.support.summing == Summing::ordered_flat
                             ? climb_tiles<Width, Summing::ordered_flat>
                             : climb_tiles<Width, Summing::ordered_gaussian>;
-    launch(call, kernel, {ceil_div(live.size(), seeds_per_warp * block_warps), block_warps * warp_size},
-           hill_, tiles_, round);
+    launch(call, kernel,
+           {ceil_div(live.size(), seeds_per_warp * block_warps), block_warps * warp_size}, hill_,
+           tiles_, round);
     return steps;
   }
 
@@ -290,7 +336,8 @@ class TileClimber final : public Climber {
     TileLevel level{nullptr, 0, shift};
     level.stride = level.first_of(sets.count, sets.rows);
     level.columns = holdings_.allocate<double>(call, level.stride * (3 * Width + 1));
-    launch(call, build_tiles<Width>, thread_per_item(level.stride * warp_size), hill_.support, level, below);
+    launch(call, build_tiles<Width>, thread_per_item(level.stride * warp_size), hill_.support,
+           level, below);
     return level;
   }
 

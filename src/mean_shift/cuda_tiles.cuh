@@ -16,12 +16,17 @@ struct TileLevel {
   int shift;  // log2 of the points in a tile
 
   /// Tiles never span sets, so each set may need one more than its share.
-  MOTES_SHARED int64_t first_of(int set, int64_t first_point) const { return (first_point >> shift) + set; }
-  MOTES_SHARED int64_t count_for(int64_t points) const { return ceil_div(points, int64_t{1} << shift); }
+  MOTES_SHARED int64_t first_of(int set, int64_t first_point) const {
+    return (first_point >> shift) + set;
+  }
+  MOTES_SHARED int64_t count_for(int64_t points) const {
+    return ceil_div(points, int64_t{1} << shift);
+  }
   __device__ double& at(int column, int64_t tile) const { return columns[column * stride + tile]; }
 };
 
-/// A warp builds one tile: from points if `below.columns` is null, and otherwise from smaller tiles.
+/// A warp builds one tile: from points if `below.columns` is null, and otherwise from smaller
+/// tiles.
 template <int Width>
 __global__ void build_tiles(Support support, TileLevel level, TileLevel below) {
   const int64_t tile = warp_in_grid();
@@ -44,11 +49,14 @@ __global__ void build_tiles(Support support, TileLevel level, TileLevel below) {
   for (int axis = 0; axis < Width; ++axis) {
     const double low = warp_min(has_part ? read(axis, axis) : unbounded<double>);
     const double high = warp_max(has_part ? read(Width + axis, axis) : -unbounded<double>);
-    if (lane_index() < 2) level.at(lane_index() * Width + axis, tile) = lane_index() == 0 ? low : high;
+    if (lane_index() < 2) {
+      level.at(lane_index() * Width + axis, tile) = lane_index() == 0 ? low : high;
+    }
   }
   if (support.summing != Summing::exact) return;
   for (int k = 0; k <= Width; ++k) {
-    const uint64_t sum = warp_sum(has_part ? std::bit_cast<uint64_t>(read(2 * Width + k, Width + k)) : 0);
+    const uint64_t sum =
+        warp_sum(has_part ? std::bit_cast<uint64_t>(read(2 * Width + k, Width + k)) : 0);
     if (lane_index() == 0) level.at(2 * Width + k, tile) = std::bit_cast<double>(sum);
   }
 }
@@ -82,7 +90,8 @@ struct TileWalk {
            cut != 0; cut &= cut - 1) {
         const int64_t base = (batch + lowest_bit(cut)) * warp_size;
         const int64_t small = base + lane_index();
-        for (unsigned also = ballot(small < small_count && is_cut(tiles.small, first_small + small));
+        for (unsigned also =
+                 ballot(small < small_count && is_cut(tiles.small, first_small + small));
              also != 0; also &= also - 1) {
           const int64_t point = points.begin + (base + lowest_bit(also)) * warp_size + lane_index();
           visit(min(point, points.end - 1), point < points.end);
@@ -106,7 +115,9 @@ struct TileWalk {
     const bool is_inside = Exact && farthest <= shell.inner;
     if (is_inside) {
 #pragma unroll
-      for (int k = 0; k <= Width; ++k) inside[k] += std::bit_cast<uint64_t>(level.at(2 * Width + k, tile));
+      for (int k = 0; k <= Width; ++k) {
+        inside[k] += std::bit_cast<uint64_t>(level.at(2 * Width + k, tile));
+      }
     }
     return !is_inside && nearest <= shell.outer;
   }

@@ -21,9 +21,11 @@ Array<bool, 1> flag_distinct(Call& call, Rows rows, View<const int32_t, 1> list,
   const auto table = scratch_of_bytes<int32_t>(call, static_cast<int64_t>(size), 0xff);
   const auto slots = call.scratch<int32_t*>(list.size());
   auto flags = call.scratch<bool>(list.size());
-  for_each(call, list.size(), InsertRows{{rows, table.data(), size - 1}, list.data(), stages, slots.data()},
+  for_each(call, list.size(),
+           InsertRows{{rows, table.data(), size - 1}, list.data(), stages, slots.data()},
            hashing_grain);
-  for_each(call, list.size(), FindLeaders{list.data(), slots.data(), leaders, flags.data()}, hashing_grain);
+  for_each(call, list.size(), FindLeaders{list.data(), slots.data(), leaders, flags.data()},
+           hashing_grain);
   return flags;
 }
 
@@ -34,25 +36,19 @@ Sets sets_in(Call& call, Sets sets, View<const int32_t, 1> list, Holdings& holdi
   return {offsets, sets.count, list.size()};
 }
 
-std::vector<int64_t> offsets_on_host(Call& call, Sets sets) {
-  if (sets.offsets == nullptr) return {0, sets.rows};
-  std::vector<int64_t> offsets(sets.count + 1);
-  copy_bytes(offsets.data(), Device::cpu(), sets.offsets, call.device(),
-             offsets.size() * sizeof(int64_t), call.stream());
-  return offsets;
-}
-
 List along_curve(Call& call, Rows rows, View<const int32_t, 1> list) {
   const auto keys = call.scratch<uint64_t>(list.size());
   for_each(call, list.size(), MakeCurveKeys{rows, list.data(), keys.data()}, hashing_grain);
-  return sort_by_key(call, keys, list.data(), CurveKey::bits + bit_length(std::max(rows.sets.count - 1, 0)));
+  return sort_by_key(call, keys, list.data(),
+                     CurveKey::bits + bit_length(std::max(rows.sets.count - 1, 0)));
 }
 
 Rows allocate_rows(const Call& call, Sets sets, int width, Holdings& holdings) {
   return {holdings.allocate<double>(call, sets.rows * width), sets, width};
 }
 
-Support allocate_support(const Call& call, Sets sets, int width, Summing summing, Holdings& holdings) {
+Support allocate_support(const Call& call, Sets sets, int width, Summing summing,
+                         Holdings& holdings) {
   Support support{nullptr, column_stride(sets.rows), sets, width, summing};
   const int64_t values = support.stride * (width + support.term_count());
   support.columns = holdings.keep(scratch_of_bytes<double>(call, values, 0));

@@ -1,6 +1,7 @@
 // Operations on lists of row numbers, on either device.
 #pragma once
 
+#include "core/arrays.hpp"
 #include "core/memory.hpp"
 #include "mean_shift/backends.hpp"
 
@@ -16,17 +17,16 @@ List weighted_rows(Call& call, int64_t rows, const double* weights);
 Array<bool, 1> flag_distinct(Call& call, Rows rows, View<const int32_t, 1> list, int32_t* leaders,
                              const Stage* stages = nullptr);
 
-/// How a list that is ordered by set divides into sets. Its offsets are null if those of `sets` are.
+/// How a list that is ordered by set divides into sets. Its offsets are null if those of `sets`
+/// are.
 Sets sets_in(Call& call, Sets sets, View<const int32_t, 1> list, Holdings& holdings);
-
-/// The offsets of `sets` on the host, null or not.
-std::vector<int64_t> offsets_on_host(Call& call, Sets sets);
 
 List along_curve(Call& call, Rows rows, View<const int32_t, 1> list);
 
 Rows allocate_rows(const Call& call, Sets sets, int width, Holdings& holdings);
 
 /// Room for the support of `sets`, with the padding that the CPU's vectors need.
-Support allocate_support(const Call& call, Sets sets, int width, Summing summing, Holdings& holdings);
+Support allocate_support(const Call& call, Sets sets, int width, Summing summing,
+                         Holdings& holdings);
 
 }  // namespace motes::shift

@@ -27,11 +27,12 @@ class MeanShift {
     const Seeds seeds = make_seeds();
     Clusters<T> clusters;
     const List modes = climb(support, seeds, clusters);
-    const List centres =
-        backend_.merge_modes(call_, seeds, scales_, modes, sets_in(call_, seeds.sets, modes, holdings_));
+    const List centres = backend_.merge_modes(call_, seeds, scales_, modes,
+                                              sets_in(call_, seeds.sets, modes, holdings_));
     describe(seeds, centres, clusters);
     call_.deliver(clusters.labels, clusters.centers, clusters.counts, clusters.shifted,
-                  clusters.converged, clusters.iterations, clusters.set_offsets, clusters.seed_offsets);
+                  clusters.converged, clusters.iterations, clusters.set_offsets,
+                  clusters.seed_offsets);
     return clusters;
   }
 
@@ -40,14 +41,16 @@ class MeanShift {
 
   Rows scaled(const Cloud<T>& cloud) {
     const Rows rows = allocate_rows(call_, cloud.sets, padded_width(cloud.dimensions()), holdings_);
-    for_each(call_, cloud.sets.rows, ScaleRows<T>{cloud.values.data(), cloud.dimensions(), scales_, rows});
+    for_each(call_, cloud.sets.rows,
+             ScaleRows<T>{cloud.values.data(), cloud.dimensions(), scales_, rows});
     return rows;
   }
 
   Array<T, 2> unscaled(const Seeds& seeds, View<const int32_t, 1> list) {
     const int dimensions = problem_.points.dimensions();
     auto rows = call_.result<T, 2>({list.size(), dimensions});
-    for_each(call_, list.size(), UnscaleRows<T>{rows_of(seeds), list.data(), scales_, dimensions, rows.data()});
+    for_each(call_, list.size(),
+             UnscaleRows<T>{rows_of(seeds), list.data(), scales_, dimensions, rows.data()});
     return rows;
   }
 
@@ -61,15 +64,18 @@ class MeanShift {
       const auto leaders = call_.scratch<int32_t>(points_.sets.rows);
       const auto distinct = flag_distinct(call_, points_, list, leaders.data());
       pooled = scratch_of_bytes<int64_t>(call_, points_.sets.rows, 0);
-      for_each(call_, list.size(), PoolWeights{list.data(), leaders.data(), weights.values, pooled.data()});
+      for_each(call_, list.size(),
+               PoolWeights{list.data(), leaders.data(), weights.values, pooled.data()});
       list = select_flagged(call_, list, distinct.data());
     }
     const Sets sets = sets_in(call_, points_.sets, list, holdings_);
     // The GPU needs neighbours close together, and ordered sums need its order everywhere.
     if (call_.on_gpu() || !exact) list = along_curve(call_, points_, list);
-    const Support support = allocate_support(call_, sets, points_.width, problem_.summing, holdings_);
+    const Support support =
+        allocate_support(call_, sets, points_.width, problem_.summing, holdings_);
     for_each(call_, list.size(),
-             FillSupport{points_, list.data(), scales_, pooled.data(), weights.values, weights.per_weight, support});
+             FillSupport{points_, list.data(), scales_, pooled.data(), weights.values,
+                         weights.per_weight, support});
     return support;
   }
 
@@ -78,8 +84,13 @@ class MeanShift {
                       : seeds_are_points() ? scaled(problem_.points)
                                            : bin_seeds();
     const int64_t count = rows.sets.rows;
-    return {rows.values, holdings_.allocate<double>(call_, count), holdings_.allocate<int32_t>(call_, count),
-            holdings_.allocate<Stage>(call_, count), rows.sets, rows.width, options_.max_iter};
+    return {rows.values,
+            holdings_.allocate<double>(call_, count),
+            holdings_.allocate<int32_t>(call_, count),
+            holdings_.allocate<Stage>(call_, count),
+            rows.sets,
+            rows.width,
+            options_.max_iter};
   }
 
   bool seeds_are_points() const {
@@ -92,25 +103,31 @@ class MeanShift {
     const int sets = points_.sets.count;
     const Rows nodes = allocate_rows(call_, points_.sets, points_.width, temporary);
     const auto covered = scratch_of_bytes<int32_t>(call_, sets, 0);
-    for_each(call_, points_.sets.rows, SnapToBins{points_, scales_, problem_.weights.values, nodes, covered.data()});
-    const auto flags = flag_distinct(call_, nodes, weighted_, temporary.allocate<int32_t>(call_, points_.sets.rows));
+    for_each(call_, points_.sets.rows,
+             SnapToBins{points_, scales_, problem_.weights.values, nodes, covered.data()});
+    const auto flags = flag_distinct(call_, nodes, weighted_,
+                                     temporary.allocate<int32_t>(call_, points_.sets.rows));
     List list = select_flagged(call_, weighted_, flags.data());
 
     const auto bins = offsets_on_host(call_, sets_in(call_, points_.sets, list, temporary));
     const auto is_covered = call_.on_host<int32_t, 1>(covered);
     const auto falls_back = default_allocator().array<bool, 1>({sets}, Device::cpu());
     for (int set = 0; set < sets; ++set) {
-      const double points = problem_.weights.are_counts
-                                ? problem_.weights.set_totals[set]
-                                : static_cast<double>(problem_.offsets[set + 1] - problem_.offsets[set]);
-      falls_back[set] = is_covered[set] == 0 || static_cast<double>(bins[set + 1] - bins[set]) == points;
+      const double points =
+          problem_.weights.are_counts
+              ? problem_.weights.set_totals[set]
+              : static_cast<double>(problem_.offsets[set + 1] - problem_.offsets[set]);
+      falls_back[set] =
+          is_covered[set] == 0 || static_cast<double>(bins[set + 1] - bins[set]) == points;
     }
     if (std::ranges::count(falls_back, true) > 0) {
       for_each(call_, weighted_.size(),
-               FallBackOnPoints{points_, call_.input<bool, 1>(falls_back).data(), weighted_.data(), nodes, flags.data()});
+               FallBackOnPoints{points_, call_.input<bool, 1>(falls_back).data(), weighted_.data(),
+                                nodes, flags.data()});
       list = select_flagged(call_, weighted_, flags.data());
     }
-    const Rows seeds = allocate_rows(call_, sets_in(call_, points_.sets, list, holdings_), points_.width, holdings_);
+    const Rows seeds = allocate_rows(call_, sets_in(call_, points_.sets, list, holdings_),
+                                     points_.width, holdings_);
     for_each(call_, list.size(), GatherRows{nodes, list.data(), seeds});
     return seeds;
   }
@@ -121,19 +138,25 @@ class MeanShift {
     const auto all = call_.scratch<int32_t>(count);
     const auto leaders = call_.scratch<int32_t>(count);
     for_each(call_, count,
-             StartSeeds{seeds, seeds_are_points() ? problem_.weights.values : nullptr, all.data(), leaders.data()});
+             StartSeeds{seeds, seeds_are_points() ? problem_.weights.values : nullptr, all.data(),
+                        leaders.data()});
 
     int64_t largest_set = 0;
     for (int set = 0; set < support.sets.count; ++set) {
       largest_set = std::max(largest_set, problem_.offsets[set + 1] - problem_.offsets[set]);
     }
-    const auto climber = backend_.climber(call_, {support, seeds, scales_, largest_set, !options_.weights && options_.cutoff <= 8 && options_.cutoff >= 0.01});
+    const auto climber = backend_.climber(
+        call_, {support, seeds, scales_, largest_set,
+                !options_.weights && options_.cutoff <= 8 && options_.cutoff >= 0.01});
     const auto still_climbing = [&](View<const int32_t, 1> list) {
-      return select_flagged(call_, list, flag_distinct(call_, rows_of(seeds), list, leaders.data(), seeds.stages).data());
+      return select_flagged(
+          call_, list,
+          flag_distinct(call_, rows_of(seeds), list, leaders.data(), seeds.stages).data());
     };
     int step = 0;
     for (List live = still_climbing(all); !live.empty(); live = still_climbing(live)) {
-      call_.set_progress(1 - static_cast<double>(live.size()) / static_cast<double>(count) / (1 + step / 8.0));
+      call_.set_progress(1 - static_cast<double>(live.size()) / static_cast<double>(count) /
+                                 (1 + step / 8.0));
       step += climber->climb(call_, live, step);
     }
 
@@ -154,7 +177,8 @@ class MeanShift {
     for (int set = 0; set < centres.sets.count; ++set) {
       require(bounds[set] < bounds[set + 1] || problem_.offsets[set] == problem_.offsets[set + 1],
               "no point is within the bandwidth of ", problem_.bandwidths[set], " of any seed",
-              options_.offsets ? text(" in set ", set) : "", "; use other seeds, or a larger bandwidth");
+              options_.offsets ? text(" in set ", set) : "",
+              "; use other seeds, or a larger bandwidth");
     }
 
     clusters.centers = unscaled(seeds, list);

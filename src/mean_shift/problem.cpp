@@ -51,9 +51,11 @@ Scale scale_for(double bandwidth, double magnitude, double total_weight,
   scale.window = scale.bandwidth *
                  (options.kernel == Kernel::gaussian ? std::min(options.cutoff, widest_cutoff) : 1);
   scale.tolerance = options.tol * scale.bandwidth;
-  scale.log2_weight_per_square = bandwidth > 0 ? -std::numbers::log2e / 2 / square(scale.bandwidth) : 0;
+  scale.log2_weight_per_square =
+      bandwidth > 0 ? -std::numbers::log2e / 2 / square(scale.bandwidth) : 0;
   // Offsets within a window are below 2, and a double must hold them exactly.
-  const int bits = std::min(61 - bit_length(static_cast<uint64_t>(std::min(total_weight, 0x1p31))), 51);
+  const int bits =
+      std::min(61 - bit_length(static_cast<uint64_t>(std::min(total_weight, 0x1p31))), 51);
   scale.per_quantum = power_of_two(bits);
   scale.quantum = power_of_two(-bits);
   return scale;
@@ -80,9 +82,11 @@ template <class T>
 Problem<T> checked_problem(Call& call, View<const T, 2> points, std::optional<double> bandwidth,
                            const MeanShiftOptions<T>& options) {
   if (bandwidth) require_positive("bandwidth", *bandwidth);
-  require(bandwidth || !options.weights, "the bandwidth is not estimated from weighted points; give one");
+  require(bandwidth || !options.weights,
+          "the bandwidth is not estimated from weighted points; give one");
   require(options.cutoff > 0, "cutoff must be positive, not ", options.cutoff);
-  require(options.tol >= 0 && is_finite(options.tol), "tol must be finite and not negative, not ", options.tol);
+  require(options.tol >= 0 && is_finite(options.tol), "tol must be finite and not negative, not ",
+          options.tol);
   require_between("max_iter", options.max_iter, 0, 1'000'000'000);
 
   Problem<T> problem{Cloud<T>::checked(call, "points", points, "offsets", options.offsets)};
@@ -102,8 +106,10 @@ Problem<T> checked_problem(Call& call, View<const T, 2> points, std::optional<do
   std::vector<Scale> scales;
   scales.reserve(problem.bandwidths.size());
   for (std::size_t set = 0; set < problem.bandwidths.size(); ++set) {
-    require(is_finite(problem.bandwidths[set]), "the points lie too far apart for a finite bandwidth");
-    scales.push_back(scale_for(problem.bandwidths[set], magnitude, problem.weights.set_totals[set], options));
+    require(is_finite(problem.bandwidths[set]),
+            "the points lie too far apart for a finite bandwidth");
+    scales.push_back(
+        scale_for(problem.bandwidths[set], magnitude, problem.weights.set_totals[set], options));
   }
   problem.scales = copy_to(call.device(), View<Scale, 1>(scales), call.stream());
   return problem;

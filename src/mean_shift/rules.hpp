@@ -5,6 +5,7 @@
 //  * Exactly, in integers, for the flat kernel with whole weights. Order cannot matter, so whole
 //    regions are added at once, and seeds that see the same points meet.
 //  * In floating point and in one fixed order of the points, otherwise.
+// The one exception is QuickGaussian, on the GPU.
 #pragma once
 
 #include <concepts>
@@ -25,12 +26,18 @@ constexpr int padded_width(int dimensions) {
 template <class Visit>
 inline __attribute__((always_inline)) auto with_width(int width, Visit visit) {
   switch (width) {
-    case 2: return visit.template operator()<2>();
-    case 3: return visit.template operator()<3>();
-    case 4: return visit.template operator()<4>();
-    case 6: return visit.template operator()<6>();
-    case 8: return visit.template operator()<8>();
-    default: return visit.template operator()<0>();
+    case 2:
+      return visit.template operator()<2>();
+    case 3:
+      return visit.template operator()<3>();
+    case 4:
+      return visit.template operator()<4>();
+    case 6:
+      return visit.template operator()<6>();
+    case 8:
+      return visit.template operator()<8>();
+    default:
+      return visit.template operator()<0>();
   }
 }
 
@@ -71,7 +78,9 @@ struct Scale {
   double per_quantum;
 
   /// A coordinate in quanta, still as a double.
-  MOTES_SHARED double snapped(double coordinate) const { return std::rint(coordinate * per_quantum); }
+  MOTES_SHARED double snapped(double coordinate) const {
+    return std::rint(coordinate * per_quantum);
+  }
 
   /// The same modulo 2^64. Only differences within a window are ever read, so wrapping loses
   /// nothing, however far apart the windows are.
@@ -87,7 +96,8 @@ struct Scale {
     const auto offset = static_cast<int64_t>(sum - weight * quanta(near));
     int64_t whole = offset / weight;
     whole -= whole * weight > offset ? 1 : 0;
-    const double fraction = static_cast<double>(offset - whole * weight) / static_cast<double>(weight);
+    const double fraction =
+        static_cast<double>(offset - whole * weight) / static_cast<double>(weight);
     return ((snapped(near) + static_cast<double>(whole)) + fraction) * quantum;
   }
 
@@ -101,12 +111,13 @@ struct Scale {
     const V rest = fma(squared, constant(log2_weight_per_square), shifter - shifted);
     // The Taylor series of 2^rest: (ln 2)^k / k!.
     V power = constant(1.3215486790144305e-06);
-    for (const double term : {1.5252733804059838e-05, 1.5403530393381606e-04, 1.3333558146428441e-03,
-                              9.618129107628477e-03, 5.5504108664821576e-02, 2.402265069591007e-01,
-                              6.931471805599453e-01, 1.0}) {
+    for (const double term : {1.5252733804059838e-05, 1.5403530393381606e-04,
+                              1.3333558146428441e-03, 9.618129107628477e-03, 5.5504108664821576e-02,
+                              2.402265069591007e-01, 6.931471805599453e-01, 1.0}) {
       power = fma(power, rest, constant(term));
     }
-    return __builtin_bit_cast(V, __builtin_bit_cast(Bits, power) + (__builtin_bit_cast(Bits, shifted) << 52));
+    return __builtin_bit_cast(
+        V, __builtin_bit_cast(Bits, power) + (__builtin_bit_cast(Bits, shifted) << 52));
   }
 };
 
@@ -206,7 +217,9 @@ struct CurveKey {
     for (int axis = 0; axis < axes; ++axis) {
       const double cell = std::floor(point[axis] * cells_per_unit);
       const auto wrapped = static_cast<uint64_t>(cell - std::floor(cell * 0x1p-32) * 0x1p32);
-      for (int level = 0; level < levels; ++level) key |= (wrapped >> level & 1) << (level * axes + axis);
+      for (int level = 0; level < levels; ++level) {
+        key |= (wrapped >> level & 1) << (level * axes + axis);
+      }
     }
     return static_cast<uint64_t>(set) << bits | key;
   }

@@ -141,7 +141,8 @@ struct PoolWeights {
   int64_t* pooled;
 
   MOTES_SHARED void operator()(int64_t i) const {
-    atomic_add(&pooled[leaders[list[i]]], weights == nullptr ? 1 : static_cast<int64_t>(weights[list[i]]));
+    atomic_add(&pooled[leaders[list[i]]],
+               weights == nullptr ? 1 : static_cast<int64_t>(weights[list[i]]));
   }
 };
 
@@ -153,7 +154,8 @@ struct FindSetBounds {
   int64_t* offsets;
 
   MOTES_SHARED void operator()(int64_t set) const {
-    const int64_t first_row = set < sets.count ? sets.rows_of(static_cast<int>(set)).begin : sets.rows;
+    const int64_t first_row =
+        set < sets.count ? sets.rows_of(static_cast<int>(set)).begin : sets.rows;
     offsets[set] = first_where(length, [&](int64_t i) { return list[i] >= first_row; });
   }
 };
@@ -187,7 +189,8 @@ struct FillSupport {
     }
     const Scale& scale = scales[points.sets.set_of(row)];
     for (int axis = 0; axis < width; ++axis) {
-      support.column(width + axis)[i] = std::bit_cast<double>(pooled[row] * scale.quanta(points[row][axis]));
+      support.column(width + axis)[i] =
+          std::bit_cast<double>(pooled[row] * scale.quanta(points[row][axis]));
     }
     support.column(2 * width)[i] = std::bit_cast<double>(pooled[row]);
   }
@@ -206,7 +209,8 @@ struct SnapToBins {
     const Scale& scale = scales[set];
     for (int axis = 0; axis < points.width; ++axis) {
       const double bin = scale.bandwidth == 0 ? 0 : std::rint(points[row][axis] / scale.bandwidth);
-      // scikit-learn multiplies in float32. Follow it, except where that would move the node visibly.
+      // scikit-learn multiplies in float32. Follow it, except where that would move the node
+      // visibly.
       const double node = std::abs(bin) < 0x1p13
                               ? static_cast<float>(bin) * static_cast<float>(scale.bandwidth)
                               : bin * scale.bandwidth;

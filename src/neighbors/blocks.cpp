@@ -44,7 +44,9 @@ std::optional<Neighbors<T>> NeighborBlocks<T>::next(const Context& context) {
   const int64_t* const first = &state.offsets[state.next_row];
   const int64_t* const end = state.offsets.end();
   const int64_t* const last =
-      std::partition_point(first + 2, end, [&](int64_t offset) { return offset - *first <= state.max_pairs; }) - 1;
+      std::partition_point(first + 2, end,
+                           [&](int64_t offset) { return offset - *first <= state.max_pairs; }) -
+      1;
   std::vector<int64_t> offsets(first, last + 1);
   for (int64_t& offset : offsets) offset -= *first;
 

@@ -5,8 +5,8 @@
 
 #include "core/counting_sort.hpp"
 #include "core/dispatch.hpp"
-#include "neighbors/plan.hpp"
 #include "core/prefetch.hpp"
+#include "neighbors/plan.hpp"
 
 namespace motes::search {
 namespace {
@@ -78,13 +78,15 @@ int32_t list_images(Call& call, const Problem<T>& problem, const Lattice* lattic
     call.parallel_ranges(rows, grain / 4, [&](Range<int64_t> range, int) {
       for (auto row = static_cast<int32_t>(range.begin); row < range.end; ++row) {
         with_images(problem.geometry, lattices, cloud, row, only_home,
-                    [&](const ImageRange& images, int stride) MOTES_INLINE { visit(row, images, stride); });
+                    [&](const ImageRange& images, int stride)
+                        MOTES_INLINE { visit(row, images, stride); });
       }
     });
   };
 
   auto* const numbers = holdings.allocate<int32_t>(call, rows);
-  for_each_row([&](int32_t row, const ImageRange& images, int) MOTES_INLINE { numbers[row] = images.count(); });
+  for_each_row([&](int32_t row, const ImageRange& images, int)
+                   MOTES_INLINE { numbers[row] = images.count(); });
   const int64_t total = std::accumulate(numbers, numbers + rows, int64_t{0});
   if (total > most_images) require_good(call, problem, Verdict::of(Fault::too_many_images));
   std::exclusive_scan(numbers, numbers + rows, numbers, 0);
@@ -165,7 +167,9 @@ void locate_on_cpu(Call& call, const PairGeometry<T>& shared_geometry, const Clo
       SetFinder sets(cloud.sets);
       for (int64_t site = range.begin; site < range.end; ++site) {
         if (site + 2 * lookahead < range.end) {
-          if (cloud.images != nullptr) prefetch(geometry.record(cloud, sites.images[site + 2 * lookahead]));
+          if (cloud.images != nullptr) {
+            prefetch(geometry.record(cloud, sites.images[site + 2 * lookahead]));
+          }
           const int64_t row = geometry.row_of(cloud, sites.images[site + lookahead]);
           prefetch(cloud.coordinates + row * geometry.dimensions);
           prefetch(cloud.coordinates + row * geometry.dimensions + 2);
@@ -188,9 +192,9 @@ GridSearch<T> build_on_cpu(Call& call, const Problem<T>& problem, Holdings& hold
 
   GridSearch<T> search{problem.geometry, grids, table, {}, {}, problem.leave_out, 0};
   const auto sort = [&](Cloud<T>& cloud, bool only_home, int32_t* cell_starts) {
-    const auto images = problem.is_periodic()
-                            ? list_images(call, problem, lattices.data(), only_home, cloud, holdings)
-                            : static_cast<int32_t>(cloud.sets.rows);
+    const auto images = problem.is_periodic() ? list_images(call, problem, lattices.data(),
+                                                            only_home, cloud, holdings)
+                                              : static_cast<int32_t>(cloud.sets.rows);
     return sort_into_cells(call, search, cloud, images, entries, cell_starts, holdings);
   };
   search.points = sort(search.geometry.points, false, table);

@@ -122,9 +122,11 @@ MOTES_SHARED Tested test_all(Candidates candidates, Probe probe, IsLeftOut is_le
 
 Tested test(const Candidates& candidates, Probe probe, Range<int32_t> left_out, MaskWord* hits) {
   if (left_out.size() == 1) {
-    return test_all(candidates, probe, [=](Vec<int32_t> image) { return image == left_out.begin; }, hits);
+    return test_all(
+        candidates, probe, [=](Vec<int32_t> image) { return image == left_out.begin; }, hits);
   }
-  return test_all(candidates, probe, [=](Vec<int32_t> image) { return image < left_out.end; }, hits);
+  return test_all(
+      candidates, probe, [=](Vec<int32_t> image) { return image < left_out.end; }, hits);
 }
 
 void sort_by_rank(const int32_t* from, int count, int32_t* to) {
@@ -135,7 +137,8 @@ void sort_by_rank(const int32_t* from, int count, int32_t* to) {
     for (int part = 0; part < parts; ++part) values[part] = simd::load(from + first + part * lanes);
     for (int other = 0; other < count; ++other) {
       for (int part = 0; part < parts; ++part) {
-        ranks[part] = simd::count_where_less(ranks[part], simd::broadcast(from[other]), values[part]);
+        ranks[part] =
+            simd::count_where_less(ranks[part], simd::broadcast(from[other]), values[part]);
       }
     }
     int32_t places[word_bits];

@@ -33,9 +33,11 @@ struct Leaves {
   void (*gather)(const Sites<T>& sites, SiteRuns runs, const Frame<T>& frame, MaskWord* kept,
                  Candidates& candidates);
   /// Lists the same images again from those notes.
-  void (*regather)(const int32_t* site_images, SiteRuns runs, const MaskWord* kept, int32_t* images);
+  void (*regather)(const int32_t* site_images, SiteRuns runs, const MaskWord* kept,
+                   int32_t* images);
   /// Marks the candidates with a negative excess whose image is not in `left_out`.
-  Tested (*test)(const Candidates& candidates, Probe probe, Range<int32_t> left_out, MaskWord* hits);
+  Tested (*test)(const Candidates& candidates, Probe probe, Range<int32_t> left_out,
+                 MaskWord* hits);
   void (*select)(const int32_t* images, const MaskWord* hits, int words, int32_t* selected);
   /// Sorts distinct values by counting, for each, the smaller ones.
   void (*sort_by_rank)(const int32_t* from, int count, int32_t* to);

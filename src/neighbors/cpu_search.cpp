@@ -70,7 +70,9 @@ class CpuSearcher final : public GridSearcher<T> {
   void count_within(Call& call, int64_t* offsets, Overflow overflow) override {
     *overflow.required = count(call, offsets, true);
     *overflow.flag = *overflow.required > overflow.capacity;
-    for (int64_t row = rows_; offsets[row] > overflow.capacity; --row) offsets[row] = overflow.capacity;
+    for (int64_t row = rows_; offsets[row] > overflow.capacity; --row) {
+      offsets[row] = overflow.capacity;
+    }
   }
 
   void fill(Call& call, const PairSink<T>& sink) override {
@@ -82,6 +84,8 @@ class CpuSearcher final : public GridSearcher<T> {
   }
 
   const GridSearch<T>& checked_grid(Call&) override { return search_; }
+
+  int64_t most_query_sites() const override { return *search_.queries.count; }
 
   void move_to(Call& call, const Problem<T>& problem, double drift) override {
     adopt(search_, problem, drift);
@@ -100,7 +104,8 @@ class CpuSearcher final : public GridSearcher<T> {
       for (int64_t window = windows.begin; window < windows.end; ++window) {
         if (search->load(window, rows)) visit(*search, window, worker);
       }
-      call.set_progress(progress + 0.5 * static_cast<double>(windows.end) / static_cast<double>(windows_));
+      call.set_progress(progress +
+                        0.5 * static_cast<double>(windows.end) / static_cast<double>(windows_));
     });
   }
 

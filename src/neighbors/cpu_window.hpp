@@ -7,9 +7,9 @@
 #include <span>
 
 #include "core/memory.hpp"
+#include "core/prefetch.hpp"
 #include "neighbors/cpu_leaves.hpp"
 #include "neighbors/searcher.hpp"
-#include "core/prefetch.hpp"
 
 namespace motes::search {
 
@@ -25,7 +25,8 @@ struct GroupHeader {
 
   int64_t bytes() const {
     const int64_t words = kept_words + int64_t{hit_words} * std::popcount(members);
-    return int64_t{sizeof(GroupHeader)} + runs * int64_t{sizeof(Range<int32_t>)} + round_up(2 * words, 4);
+    return int64_t{sizeof(GroupHeader)} + runs * int64_t{sizeof(Range<int32_t>)} +
+           round_up(2 * words, 4);
   }
 };
 
@@ -40,12 +41,15 @@ class WindowSearch {
     first_site_ = window * window_size;
     active_ = 0;
     for (int i = 0; i < std::min<int64_t>(window_size, *search_.queries.count - first_site_); ++i) {
-      if (search_.load_query(first_site_ + i, queries_[i]) && rows.contains(queries_[i].row)) active_ |= 1U << i;
+      if (search_.load_query(first_site_ + i, queries_[i]) && rows.contains(queries_[i].row)) {
+        active_ |= 1U << i;
+      }
     }
     return active_ != 0;
   }
 
-  /// Calls `report(row, count)` for each query, and returns the notes. They last until the next call.
+  /// Calls `report(row, count)` for each query, and returns the notes. They last until the next
+  /// call.
   template <class Report>
   std::span<const std::byte> count(Report report) {
     unsigned alone = 0;
@@ -105,7 +109,8 @@ class WindowSearch {
   int64_t count_group(unsigned members, int64_t used, Report report) {
     const Query<T>& leader = queries_[std::countr_zero(members)];
     const CellGrid& grid = search_.grids[leader.set];
-    Box<T> box{{leader.at[0], leader.at[1], leader.at[2]}, {leader.at[0], leader.at[1], leader.at[2]}};
+    Box<T> box{{leader.at[0], leader.at[1], leader.at[2]},
+               {leader.at[0], leader.at[1], leader.at[2]}};
     T radius = 0;
     for_each_member(members, [&](const Query<T>& query) {
       radius = std::max(radius, query.radius);
@@ -120,7 +125,8 @@ class WindowSearch {
     const int64_t sites = list_runs(grid, grid.runs_near(box, reach + search_.drift), header);
     header.hit_words = header.kept_words;  // at most
     std::byte* const notes = notes_.at_least(used + header.bytes()) + used;
-    test_members(Frame<T>(grid, box, reach, search_.geometry.dimensions), sites, header, notes, report);
+    test_members(Frame<T>(grid, box, reach, search_.geometry.dimensions), sites, header, notes,
+                 report);
     std::memcpy(notes, &header, sizeof header);
     return header.bytes();
   }
@@ -132,21 +138,23 @@ class WindowSearch {
     using Four [[gnu::vector_size(16)]] = int32_t;
     std::array<int32_t, direct_limit + 8> sites;  // NOLINT(*-member-init)
     int64_t listed = 0;
-    search_.grids[query.set].for_each_run(search_.table, search_.runs_near(query), [&](Range<int32_t> run) {
-      const int64_t end = listed + run.size();
-      for (int32_t first = run.begin; end <= direct_limit; first += 4) {
-        const Four four = first + Four{0, 1, 2, 3};
-        std::memcpy(&sites[listed + (first - run.begin)], &four, sizeof four);
-        if (first + 4 >= run.end) break;
-      }
-      listed = end;
-    });
+    search_.grids[query.set].for_each_run(
+        search_.table, search_.runs_near(query), [&](Range<int32_t> run) {
+          const int64_t end = listed + run.size();
+          for (int32_t first = run.begin; end <= direct_limit; first += 4) {
+            const Four four = first + Four{0, 1, 2, 3};
+            std::memcpy(&sites[listed + (first - run.begin)], &four, sizeof four);
+            if (first + 4 >= run.end) break;
+          }
+          listed = end;
+        });
     if (listed > direct_limit) return false;
     const auto test = search_.site_test(query);
     int near = 0;
     for (const int32_t site : std::span(sites).first(listed)) {
       sites[near] = site;
-      near += (search_.scaled_square(query, test, site) <= test.surely_out) & search_.admits(query, search_.points.images[site]);
+      near += (search_.scaled_square(query, test, site) <= test.surely_out) &
+              search_.admits(query, search_.points.images[site]);
     }
     int count = 0;
     for (const int32_t site : std::span(sites).first(near)) {
@@ -182,8 +190,8 @@ class WindowSearch {
 
     const int64_t room = round_up(sites, word_bits) + 2 * word_bits;
     float* const columns = columns_.at_least(4 * room);
-    Candidates candidates{columns, columns + room, columns + 2 * room, columns + 3 * room,
-                          images_.at_least(room), 0};
+    Candidates candidates{
+        columns, columns + room, columns + 2 * room, columns + 3 * room, images_.at_least(room), 0};
     leaves_.gather(search_.points, {runs, header.runs}, frame, words, candidates);
     words += header.kept_words;
     header.hit_words = static_cast<int32_t>(ceil_div(candidates.count, word_bits));
@@ -204,13 +212,17 @@ class WindowSearch {
                          MaskWord* hits) const {
     int added = 0;
     for (int i = 0; i < candidates.count; ++i) {
-      const Candidate<float> candidate{candidates.x[i], candidates.y[i], candidates.z[i], candidates.norm[i]};
-      const float excess = probe.excess(candidate, [](float a, float b, float c) { return a * b + c; });
+      const Candidate<float> candidate{candidates.x[i], candidates.y[i], candidates.z[i],
+                                       candidates.norm[i]};
+      const float excess =
+          probe.excess(candidate, [](float a, float b, float c) { return a * b + c; });
       const auto bit = static_cast<MaskWord>(1U << i % word_bits);
       // This excess may be rounded differently from the vector one, so its sign is not trusted.
       if (excess > std::bit_cast<float>(doubt) || (hits[i / word_bits] & bit) != 0) continue;
       const int32_t image = candidates.images[i];
-      if (!search_.admits(query, image) || !search_.pair(query, image).is_within(query.radius)) continue;
+      if (!search_.admits(query, image) || !search_.pair(query, image).is_within(query.radius)) {
+        continue;
+      }
       hits[i / word_bits] |= bit;
       ++added;
     }
@@ -223,16 +235,20 @@ class WindowSearch {
     const int64_t site = first_site_ + (&query - queries_.data());
     if (site + 2 * window_size >= *search_.queries.count) return;
     const auto row_ahead = [&](int64_t windows) {
-      return search_.geometry.row_of(search_.geometry.queries, search_.queries.images[site + windows * window_size]);
+      return search_.geometry.row_of(search_.geometry.queries,
+                                     search_.queries.images[site + windows * window_size]);
     };
     prefetch(sink.offsets + (row_ahead(2) - sink.rows.begin));
     if (!sink.rows.contains(row_ahead(1))) return;
     const Range entries = sink.entries_of(row_ahead(1));
     const auto ask_for = [&](const auto* values, int64_t width) {
       if (values == nullptr) return;
-      const auto* const end = reinterpret_cast<const char*>(values + std::min(entries.end, entries.begin + 128) * width);
+      const auto* const end = reinterpret_cast<const char*>(
+          values + std::min(entries.end, entries.begin + 128) * width);
       const auto* line = reinterpret_cast<const char*>(values + entries.begin * width);
-      for (line -= reinterpret_cast<std::uintptr_t>(line) % 64; line < end; line += 64) prefetch<Cache::second_level>(line);
+      for (line -= reinterpret_cast<std::uintptr_t>(line) % 64; line < end; line += 64) {
+        prefetch<Cache::second_level>(line);
+      }
     };
     ask_for(sink.indices, 1);
     ask_for(sink.shifts, search_.geometry.dimensions);

@@ -56,7 +56,8 @@ __global__ void __launch_bounds__(scan_threads)
   using Scan = cub::BlockScan<int64_t, scan_threads, cub::BLOCK_SCAN_WARP_SCANS>;
   __shared__ Scan::TempStorage storage;
   const PairGeometry<T>& geometry = problem.geometry;
-  bool bad = has_bad_value(geometry.points.coordinates, problem.point_count() * geometry.dimensions);
+  bool bad =
+      has_bad_value(geometry.points.coordinates, problem.point_count() * geometry.dimensions);
   if (problem.has_queries()) {
     bad |= has_bad_value(geometry.queries.coordinates, problem.query_count() * geometry.dimensions);
   }

@@ -70,7 +70,8 @@ template <class T>
 __device__ int locate(const PairGeometry<T>& geometry, const Cloud<T>& cloud, int32_t image,
                       T (&at)[3]) {
   const int set = cloud.sets.set_of(geometry.row_of(cloud, image));
-  with_known_shape(geometry, [&](const PairGeometry<T>& known) { known.locate(cloud, image, set, at); });
+  with_known_shape(geometry,
+                   [&](const PairGeometry<T>& known) { known.locate(cloud, image, set, at); });
   return set;
 }
 
@@ -85,7 +86,8 @@ __device__ void write_site(const PairGeometry<T>& geometry, const Cloud<T>& clou
 
 template <class T>
 __global__ void count_cells(const __grid_constant__ Sorting<T> sorting) {
-  for (int64_t image = thread_in_grid(), count = sorting.count(); image < count; image += grid_size()) {
+  for (int64_t image = thread_in_grid(), count = sorting.count(); image < count;
+       image += grid_size()) {
     T at[3];
     const int set = locate(sorting.geometry, sorting.cloud, static_cast<int32_t>(image), at);
     const int32_t key = sorting.grids[set].key_of(at);
@@ -95,7 +97,8 @@ __global__ void count_cells(const __grid_constant__ Sorting<T> sorting) {
 
 template <class T>
 __global__ void scatter_to_cells(const __grid_constant__ Sorting<T> sorting) {
-  for (int64_t image = thread_in_grid(), count = sorting.count(); image < count; image += grid_size()) {
+  for (int64_t image = thread_in_grid(), count = sorting.count(); image < count;
+       image += grid_size()) {
     const auto [key, rank] = sorting.key_and_rank[image];
     sorting.arrivals[sorting.table[key] + rank] = {key, static_cast<int32_t>(image)};
   }
@@ -121,7 +124,8 @@ template <class T>
 __global__ void locate_sites(const __grid_constant__ GridSearch<T> search) {
   const int64_t site = thread_in_grid();
   if (site >= *search.points.count) return;
-  write_site(search.geometry, search.geometry.points, search.points.images[site], search.points, site);
+  write_site(search.geometry, search.geometry.points, search.points.images[site], search.points,
+             site);
 }
 
 template <class T>
@@ -149,7 +153,8 @@ class GridBuilder {
     plan();
 
     GpuGrid<T> grid{{problem_.geometry, planning_.grids, table, {}, {}, problem_.leave_out, 0},
-                    &planning_.progress->verdict, 0};
+                    &planning_.progress->verdict,
+                    0};
     GridSearch<T>& search = grid.search;
     grid.most_query_sites = sort(search.geometry.points, false, table, search.points);
     if (problem_.has_queries()) {
@@ -169,8 +174,8 @@ class GridBuilder {
 
   void plan() {
     const int64_t rows = std::max(problem_.point_count(), problem_.query_count());
-    launch(call_, survey_sets<T>, {blocks_for(rows, 4 * survey_threads, 4), survey_threads}, problem_,
-           planning_);
+    launch(call_, survey_sets<T>, {blocks_for(rows, 4 * survey_threads, 2), survey_threads},
+           problem_, planning_);
     if (problem_.sets() > survey_threads) {
       launch(call_, plan_sets<T>, thread_per_item(problem_.sets(), warp_size), problem_, planning_);
     }
@@ -191,11 +196,13 @@ class GridBuilder {
     // Up to 8 images each while the radius is under half the cell; past that, pairs outgrow them.
     int64_t room = rows;
     if (!only_home) {
-      room = capacity_ ? std::min(27 * rows, 8 * rows + *capacity_) + std::min<int64_t>(*capacity_, 1 << 20)
+      room = capacity_ ? std::min(27 * rows, 8 * rows + *capacity_) +
+                             std::min<int64_t>(*capacity_, 1 << 20)
                        : fetch(call_, image_count);
     }
     if (room > most_images) room = capacity_ ? most_images : 0;
-    auto* const records = holdings_.allocate<int32_t>(call_, room * problem_.geometry.image_stride());
+    auto* const records =
+        holdings_.allocate<int32_t>(call_, room * problem_.geometry.image_stride());
     launch(call_, write_images<T>, thread_per_item(rows), lister, firsts, room, records, numbers);
     cloud.images = records;
     cloud.home_images = numbers;
@@ -205,8 +212,8 @@ class GridBuilder {
   /// Returns the most sites that there can be.
   int64_t sort(Cloud<T>& cloud, bool only_home, int32_t* table, Sites<T>& sites) {
     Sorting<T> sorting{};
-    const int64_t room =
-        problem_.is_periodic() ? list_images(cloud, only_home, sorting.image_count) : cloud.sets.rows;
+    const int64_t room = problem_.is_periodic() ? list_images(cloud, only_home, sorting.image_count)
+                                                : cloud.sets.rows;
     holdings_.keep(allocate_together(call_, Part{sites.coordinates[0], room},
                                      Part{sites.coordinates[1], room},
                                      Part{sites.coordinates[2], room}, Part{sites.images, room}));
@@ -249,8 +256,10 @@ void locate_on_gpu(const Call& call, const GpuGrid<T>& grid) {
   launch(call, locate_sites<T>, thread_per_item(grid.most_query_sites), grid.search);
 }
 
-template GpuGrid<float> build_on_gpu(Call&, const Problem<float>&, std::optional<int64_t>, Holdings&);
-template GpuGrid<double> build_on_gpu(Call&, const Problem<double>&, std::optional<int64_t>, Holdings&);
+template GpuGrid<float> build_on_gpu(Call&, const Problem<float>&, std::optional<int64_t>,
+                                     Holdings&);
+template GpuGrid<double> build_on_gpu(Call&, const Problem<double>&, std::optional<int64_t>,
+                                      Holdings&);
 template void locate_on_gpu(const Call&, const GpuGrid<float>&);
 template void locate_on_gpu(const Call&, const GpuGrid<double>&);
 

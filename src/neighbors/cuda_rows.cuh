@@ -1,4 +1,5 @@
-// What follows either GPU search: offsets from counts, and then sorting and details, a warp to a row.
+// What follows either GPU search: offsets from counts, and then sorting and details, a warp to a
+// row.
 #pragma once
 
 #include "core/cuda/algorithms.hpp"
@@ -40,8 +41,8 @@ inline constexpr int row_warps = 4;
 
 template <class T>
 __global__ void __launch_bounds__(row_warps* warp_size)
-    finish_rows(const __grid_constant__ PairGeometry<T> geometry,
-                const __grid_constant__ PairSink<T> sink) {
+    finish_sorted_rows(const __grid_constant__ PairGeometry<T> geometry,
+                       const __grid_constant__ PairSink<T> sink) {
   constexpr int most_staged = 512;
   __shared__ int32_t staged[row_warps][most_staged];
   if (warp_in_grid() >= sink.rows.size()) return;
@@ -51,23 +52,41 @@ __global__ void __launch_bounds__(row_warps* warp_size)
   if (count == 0) return;
 
   int32_t* images = sink.indices + entries.begin;
-  if (sink.sort) {
-    if (count <= most_staged) {
-      for (int i = lane_index(); i < count; i += warp_size) staged[warp_in_block()][i] = images[i];
-      images = staged[warp_in_block()];
-      __syncwarp();
-    }
-    sort_by_warp(images, count);
+  if (count <= most_staged) {
+    for (int i = lane_index(); i < count; i += warp_size) staged[warp_in_block()][i] = images[i];
+    images = staged[warp_in_block()];
+    __syncwarp();
   }
+  sort_by_warp(images, count);
 
   sink.write_row(geometry, geometry.queries.sets.set_of(row), row, images, lane_index(), warp_size);
 }
 
+/// Without sorting, a row's time is the latency of a chain of loads, so a warp takes several.
+inline constexpr int lanes_per_unsorted_row = 8;
+
+template <class T>
+__global__ void __launch_bounds__(256, 6)
+    finish_unsorted_rows(const __grid_constant__ PairGeometry<T> geometry,
+                         const __grid_constant__ PairSink<T> sink) {
+  const int64_t index = thread_in_grid() / lanes_per_unsorted_row;
+  if (index >= sink.rows.size()) return;
+  const auto row = static_cast<int32_t>(sink.rows.begin + index);
+  const Range entries = sink.entries_of(row);
+  if (entries.size() == 0) return;
+  sink.write_row(geometry, geometry.queries.sets.set_of(row), row, sink.indices + entries.begin,
+                 lane_index() % lanes_per_unsorted_row, lanes_per_unsorted_row);
+}
+
 template <class T>
 void finish_on_gpu(const Call& call, const PairGeometry<T>& geometry, const PairSink<T>& sink) {
-  if (!sink.sort && !sink.needs_details()) return;
-  launch(call, finish_rows<T>, {ceil_div(sink.rows.size(), row_warps), row_warps * warp_size},
-         geometry, sink);
+  if (sink.sort) {
+    launch(call, finish_sorted_rows<T>,
+           {ceil_div(sink.rows.size(), row_warps), row_warps * warp_size}, geometry, sink);
+  } else if (sink.needs_details()) {
+    launch(call, finish_unsorted_rows<T>,
+           thread_per_item(int64_t{sink.rows.size()} * lanes_per_unsorted_row), geometry, sink);
+  }
 }
 
 }  // namespace motes::search

@@ -9,7 +9,8 @@ __global__ void post_tally(const int64_t* pairs, const Verdict* verdict, Sender<
   sender.post({*pairs, *verdict});
 }
 
-__global__ void cut_offsets(int64_t* offsets, int64_t rows, const Verdict* verdict, Overflow overflow) {
+__global__ void cut_offsets(int64_t* offsets, int64_t rows, const Verdict* verdict,
+                            Overflow overflow) {
   const int64_t row = thread_in_grid();
   if (row > rows) return;
   if (row == rows) {
@@ -28,7 +29,8 @@ class GpuSearcher final : public GridSearcher<T> {
   int64_t count(Call& call, int64_t* offsets, bool) override {
     Mailbox<Tally> mailbox(call);
     queue_count(call, offsets);
-    launch(call, post_tally, {1, 1}, offsets + problem_.query_count(), grid_.verdict, mailbox.sender());
+    launch(call, post_tally, {1, 1}, offsets + problem_.query_count(), grid_.verdict,
+           mailbox.sender());
     const Tally tally = mailbox.receive();
     require_good(call, problem_, tally.verdict);
     return tally.pairs;
@@ -50,6 +52,8 @@ class GpuSearcher final : public GridSearcher<T> {
     return grid_.search;
   }
 
+  int64_t most_query_sites() const override { return grid_.most_query_sites; }
+
   void move_to(Call& call, const Problem<T>& problem, double drift) override {
     problem_ = problem;
     adopt(grid_.search, problem, drift);
@@ -61,9 +65,12 @@ class GpuSearcher final : public GridSearcher<T> {
   void search(Call& call, const typename Hits::Output& output) {
     // Below this even testing all pairs ends too soon to need stopping.
     const bool may_be_slow = static_cast<double>(problem_.point_count()) *
-                                 static_cast<double>(problem_.query_count()) * problem_.geometry.dimensions > 1e11;
-    launch(call, search_windows<T, Hits>, thread_per_item(grid_.most_query_sites, window_warps * warp_size),
-           grid_.search, output, may_be_slow ? call.stop_flag() : nullptr);
+                                 static_cast<double>(problem_.query_count()) *
+                                 problem_.geometry.dimensions >
+                             1e11;
+    launch(call, search_windows<T, Hits>,
+           thread_per_item(grid_.most_query_sites, window_warps * warp_size), grid_.search, output,
+           may_be_slow ? call.stop_flag() : nullptr);
   }
 
   void queue_count(Call& call, int64_t* offsets) {

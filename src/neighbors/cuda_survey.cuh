@@ -23,7 +23,9 @@ struct SharedSurvey {
       const double merged = warp_max(own.largest[field]);
       if (lane_index() == field) mine = merged;
     }
-    if (lane_index() < Survey::field_count) atomicMax(&largest[lane_index()], to_ordered(mine) ^ sign);
+    if (lane_index() < Survey::field_count) {
+      atomicMax(&largest[lane_index()], to_ordered(mine) ^ sign);
+    }
     const int64_t bits = warp_sum(own.radius_bits);
     if (lane_index() == 0 && bits != 0) atomic_add(&radius_bits, bits);
   }
@@ -51,8 +53,8 @@ __device__ inline void report(Verdict* verdict, Fault fault, int set = 0) {
 
 /// Each warp takes a run of rows, and merges it into the surveys of the sets that it crosses.
 template <class T>
-__device__ void survey_cloud(const Cloud<T>& cloud, int dimensions, const T* radii,
-                             SharedSurvey* surveys, Verdict* verdict) {
+__device__ __forceinline__ void survey_cloud(const Cloud<T>& cloud, int dimensions, const T* radii,
+                                             SharedSurvey* surveys, Verdict* verdict) {
   Range rows = share_of(cloud.sets.rows, warp_in_grid(), grid_size() / warp_size);
   for (int set = cloud.sets.set_of(rows.begin); rows.size() > 0 && set < cloud.sets.count; ++set) {
     const int64_t end = min(rows.end, cloud.sets.rows_of(set).end);
@@ -107,7 +109,11 @@ __global__ void __launch_bounds__(survey_threads)
   SharedSurvey* const surveys = single ? &block_survey : planning.surveys;
   const PairGeometry<T>& geometry = problem.geometry;
   Verdict* const verdict = &planning.progress->verdict;
-  survey_cloud(geometry.queries, geometry.dimensions, geometry.radii, surveys, verdict);
+  if (geometry.dimensions == 3 && geometry.radii == nullptr) {  // with no branch, loads can overlap
+    survey_cloud<T>(geometry.queries, 3, nullptr, surveys, verdict);
+  } else {
+    survey_cloud(geometry.queries, geometry.dimensions, geometry.radii, surveys, verdict);
+  }
   if (problem.has_queries()) {
     survey_cloud<T>(geometry.points, geometry.dimensions, nullptr, surveys, verdict);
   }

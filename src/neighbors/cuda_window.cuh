@@ -39,8 +39,8 @@ class HitCounter {
   int32_t count_ = 0;
 };
 
-/// Writes a lane's hits so that the warp's stores are coalesced. A crowded batch goes out at once, a
-/// row at a time; the few hits of other batches are queued in shared memory first.
+/// Writes a lane's hits so that the warp's stores are coalesced. A crowded batch goes out at once,
+/// a row at a time; the few hits of other batches are queued in shared memory first.
 template <class T>
 class HitWriter {
   static constexpr int queue_length = 64;
@@ -132,7 +132,8 @@ class HitWriter {
 
 /// Calls `visit(site, exists)` on every lane, for a warp's worth of the runs' sites at a time.
 template <class Visit>
-__device__ void for_each_site(const CellGrid& grid, const int32_t* table, CellRuns runs, const int* stop, Visit visit) {
+__device__ void for_each_site(const CellGrid& grid, const int32_t* table, CellRuns runs,
+                              const int* stop, Visit visit) {
   // Two lanes look up each run, and hold one of its pieces each.
   for (int looked_up = 0; looked_up < runs.rows * runs.planes; looked_up += warp_size / 2) {
     const int run = looked_up + lane_index() / 2;
@@ -142,7 +143,8 @@ __device__ void for_each_site(const CellGrid& grid, const int32_t* table, CellRu
       held = lane_index() % 2 == 0 ? pieces.main : pieces.wrapped;
     }
     for (unsigned left = ballot(held.size() > 0); left != 0; left &= left - 1) {
-      const Range<int32_t> piece{from_lane(held.begin, lowest_bit(left)), from_lane(held.end, lowest_bit(left))};
+      const Range<int32_t> piece{from_lane(held.begin, lowest_bit(left)),
+                                 from_lane(held.end, lowest_bit(left))};
       if (piece.size() > 4096 && should_stop(stop)) return;
       for (int32_t first = piece.begin; first < piece.end; first += warp_size) {
         visit(min(first + lane_index(), piece.end - 1), first + lane_index() < piece.end);
@@ -161,7 +163,8 @@ struct BatchTester {
   Range<int32_t> left_out;
 
   /// The hits among `count` candidates, which are padded to a multiple of 8.
-  __device__ unsigned test(const Candidate<float>* candidates, const int32_t* images, int count) const {
+  __device__ unsigned test(const Candidate<float>* candidates, const int32_t* images,
+                           int count) const {
     unsigned hits = 0;
     uint32_t closest = ~0U;
     for (int first = (count - 1) & ~7; first >= 0; first -= 8) {
@@ -178,25 +181,33 @@ struct BatchTester {
   }
 
   __device__ uint32_t excess(const Candidate<float>& candidate) const {
-    return __float_as_uint(probe.excess(candidate, [](float a, float b, float c) { return __fmaf_rn(a, b, c); }));
+    return __float_as_uint(
+        probe.excess(candidate, [](float a, float b, float c) { return __fmaf_rn(a, b, c); }));
   }
 
-  __device__ unsigned settle_close_calls(const Candidate<float>* candidates, const int32_t* images, int count) const {
+  __device__ unsigned settle_close_calls(const Candidate<float>* candidates, const int32_t* images,
+                                         int count) const {
     Query<T> query;
     search.load_query(thread_in_grid(), query);
     unsigned hits = 0;
 #pragma unroll 1
     for (int i = 0; i < count; ++i) {
-      if (excess(candidates[i]) <= doubt && search.pair(query, images[i]).is_within(query.radius)) hits |= 1U << i;
+      if (excess(candidates[i]) <= doubt && search.pair(query, images[i]).is_within(query.radius)) {
+        hits |= 1U << i;
+      }
     }
     return hits;
   }
 
   /// The candidates that this lane's query leaves out. A query's own site comes by only once.
   __device__ unsigned excluded(unsigned hits, const int32_t* images, int own_slot) const {
-    if (search.leave_out != LeaveOut::itself_and_earlier) return own_slot >= 0 && own_slot < warp_size ? 1U << own_slot : 0;
+    if (search.leave_out != LeaveOut::itself_and_earlier) {
+      return own_slot >= 0 && own_slot < warp_size ? 1U << own_slot : 0;
+    }
     unsigned excluded = 0;
-    for (; hits != 0; hits &= hits - 1) excluded |= unsigned{left_out.contains(images[lowest_bit(hits)])} << lowest_bit(hits);
+    for (; hits != 0; hits &= hits - 1) {
+      excluded |= unsigned{left_out.contains(images[lowest_bit(hits)])} << lowest_bit(hits);
+    }
     return excluded;
   }
 };
@@ -217,8 +228,9 @@ __device__ Query<T> query_from_lane(const Query<T>& query, int lane) {
 }
 
 template <class T, class Hits>
-__device__ void search_group(const GridSearch<T>& search, const Query<T>& query, const Query<T>& leader,
-                             bool is_member, GroupState<T>& state, Hits& hits, const int* stop) {
+__device__ void search_group(const GridSearch<T>& search, const Query<T>& query,
+                             const Query<T>& leader, bool is_member, GroupState<T>& state,
+                             Hits& hits, const int* stop) {
   const CellGrid& grid = search.grids[leader.set];
   Box<T> box;
   for (int axis = 0; axis < 3; ++axis) {
@@ -226,7 +238,8 @@ __device__ void search_group(const GridSearch<T>& search, const Query<T>& query,
     box.low[axis] = warp_min(at);
     box.high[axis] = warp_max(at);
   }
-  const T radius = search.geometry.radii == nullptr ? search.geometry.radius : warp_max(is_member ? query.radius : T{0});
+  const T radius = search.geometry.radii == nullptr ? search.geometry.radius
+                                                    : warp_max(is_member ? query.radius : T{0});
   const double reach = GridSearch<T>::reach(grid, radius);
   const Frame<T> own_frame(grid, box, reach, search.geometry.dimensions);
   const BatchTester<T> tester{search, is_member ? own_frame.probe(query) : Probe{0, 0, 0, far_norm},
@@ -243,36 +256,53 @@ __device__ void search_group(const GridSearch<T>& search, const Query<T>& query,
   const auto test_batch = [&](int count) {
     __syncwarp();
     const unsigned found = tester.test(ring.candidates + head, ring.images + head, count);
-    hits.add_batch(found & ~tester.excluded(found, ring.images + head, own_slot), ring.images + head);
+    hits.add_batch(found & ~tester.excluded(found, ring.images + head, own_slot),
+                   ring.images + head);
     __syncwarp();
     head ^= warp_size;
     waiting -= warp_size;
     own_slot -= own_slot >= 0 ? warp_size : 0;
   };
-  const int32_t own_site = search.leave_out == LeaveOut::itself ? static_cast<int32_t>(thread_in_grid()) : -warp_size;
-  for_each_site(grid, search.table, grid.runs_near(box, reach + search.drift), stop, [&](int32_t site, bool exists) {
-    const int32_t image = __ldg(search.points.images + site);
-    const float x = frame.local(0, __ldg(search.points.coordinates[0] + site));
-    const float y = frame.local(1, __ldg(search.points.coordinates[1] + site));
-    const float z = frame.local(2, __ldg(search.points.coordinates[2] + site));
-    const auto max = [](float a, float b) { return fmaxf(a, b); };
-    const bool keep = exists && frame.squared_gap(fabsf(x), fabsf(y), fabsf(z), max) <= frame.squared_reach;
-    const unsigned kept = ballot(keep);
-    if (keep) {
-      const unsigned slot = static_cast<unsigned>(head + waiting + rank_in(kept)) % CandidateRing::size;
-      ring.candidates[slot] = {x, y, z, x * x + y * y + z * z};
-      ring.images[slot] = image;
-    }
-    const auto own_lane = static_cast<unsigned>(own_site - from_lane(site, 0));
-    if (own_lane < warp_size && (kept >> own_lane & 1) != 0) own_slot = waiting + __popc(kept & ((1U << own_lane) - 1));
-    waiting += __popc(kept);
-    if (waiting >= warp_size) test_batch(warp_size);
-  });
+  const int32_t own_site =
+      search.leave_out == LeaveOut::itself ? static_cast<int32_t>(thread_in_grid()) : -warp_size;
+  for_each_site(grid, search.table, grid.runs_near(box, reach + search.drift), stop,
+                [&](int32_t site, bool exists) {
+                  const int32_t image = __ldg(search.points.images + site);
+                  const float x = frame.local(0, __ldg(search.points.coordinates[0] + site));
+                  const float y = frame.local(1, __ldg(search.points.coordinates[1] + site));
+                  const float z = frame.local(2, __ldg(search.points.coordinates[2] + site));
+                  const auto max = [](float a, float b) { return fmaxf(a, b); };
+                  const bool keep = exists && frame.squared_gap(fabsf(x), fabsf(y), fabsf(z),
+                                                                max) <= frame.squared_reach;
+                  const unsigned kept = ballot(keep);
+                  if (keep) {
+                    const unsigned slot =
+                        static_cast<unsigned>(head + waiting + rank_in(kept)) % CandidateRing::size;
+                    ring.candidates[slot] = {x, y, z, x * x + y * y + z * z};
+                    ring.images[slot] = image;
+                  }
+                  const auto own_lane = static_cast<unsigned>(own_site - from_lane(site, 0));
+                  if (own_lane < warp_size && (kept >> own_lane & 1) != 0) {
+                    own_slot = waiting + __popc(kept & ((1U << own_lane) - 1));
+                  }
+                  waiting += __popc(kept);
+                  if (waiting >= warp_size) test_batch(warp_size);
+                });
   if (waiting > 0) {
     if (lane_index() >= waiting) ring.candidates[head + lane_index()] = {0, 0, 0, far_norm};
     test_batch(waiting);
   }
   hits.end_group();
+}
+
+/// Whether one lane gets through them sooner than a group can be set up.
+template <class T>
+__device__ bool has_few_candidates(const GridSearch<T>& search, const Query<T>& query) {
+  constexpr int few = 96;
+  int64_t sites = 0;
+  search.grids[query.set].for_each_run(search.table, search.runs_near(query),
+                                       [&](Range<int32_t> run) { sites += run.size(); });
+  return sites <= few;
 }
 
 inline constexpr int window_warps = 2;
@@ -285,16 +315,20 @@ __global__ void __launch_bounds__(window_warps* warp_size, Hits::blocks_per_mult
   __shared__ typename Hits::Storage storage[window_warps];
   Hits hits(storage[warp_in_block()], output);
   Query<T> query{};
-  const bool active = thread_in_grid() < *search.queries.count && search.load_query(thread_in_grid(), query) &&
-                      hits.start(query.row);
+  const bool active = thread_in_grid() < *search.queries.count &&
+                      search.load_query(thread_in_grid(), query) && hits.start(query.row);
   unsigned left = ballot(active);
   if (left == 0 || should_stop(stop)) return;
 
-  const auto width = [&] { return static_cast<T>(search.grids[query.set].row_width + 2 * search.drift); };
-  const Query<T> previous = query_from_lane(query, bit_length(left & ((1U << lane_index()) - 1)) - 1);
-  if (2 * __popc(ballot(active && is_crowded(previous, query, width()))) < __popc(left) && __popc(left) > 2) {
-    if (active) search.for_each_image(query, [&](int32_t image) { hits.add_image(image); });
-    left = 0;
+  const auto width = [&] {
+    return static_cast<T>(search.grids[query.set].row_width + 2 * search.drift);
+  };
+  const Query<T> previous =
+      query_from_lane(query, bit_length(left & ((1U << lane_index()) - 1)) - 1);
+  if (2 * __popc(ballot(active && is_crowded(previous, query, width()))) < __popc(left)) {
+    const bool alone = active && has_few_candidates(search, query);
+    if (alone) search.for_each_image(query, [&](int32_t image) { hits.add_image(image); });
+    left &= ~ballot(alone);
   }
   while (left != 0) {
     const Query<T> leader = query_from_lane(query, lowest_bit(left));

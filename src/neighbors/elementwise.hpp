@@ -9,7 +9,9 @@ struct RowLengths {
   const int64_t* offsets;
   int64_t* lengths;
 
-  MOTES_SHARED void operator()(int64_t row) const { lengths[row] = offsets[row + 1] - offsets[row]; }
+  MOTES_SHARED void operator()(int64_t row) const {
+    lengths[row] = offsets[row + 1] - offsets[row];
+  }
 };
 
 struct ListAsPairs {

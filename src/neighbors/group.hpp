@@ -18,10 +18,10 @@ MOTES_SHARED bool belongs_with(const Query<T>& leader, const Query<T>& other, T 
 }
 
 /// Whether a query follows the one before it so closely that they have about 10 neighbours or more.
-/// Where most do not, a group costs more to set up than it saves.
 template <class T>
 MOTES_SHARED bool is_crowded(const Query<T>& previous, const Query<T>& query, T row_width) {
-  return belongs_with(previous, query, row_width) && 3 * std::abs(query.at[0] - previous.at[0]) <= row_width;
+  return belongs_with(previous, query, row_width) &&
+         3 * std::abs(query.at[0] - previous.at[0]) <= row_width;
 }
 
 /// A candidate in the group's frame. `V` is float or a vector of them.
@@ -54,7 +54,8 @@ struct Frame {
   float half_box[3];
   float squared_reach;
   float bias;
-  /// As bits. Compared unsigned, those of negative numbers are greater, so one test finds a close call.
+  /// As bits. Compared unsigned, those of negative numbers are greater, so one test finds a close
+  /// call.
   uint32_t doubt;
 
   MOTES_SHARED Frame(const CellGrid& grid, const Box<T>& box, double reach, int dimensions) {
@@ -65,7 +66,8 @@ struct Frame {
       half_box[axis] = std::max(local(axis, box.high[axis]), -local(axis, box.low[axis]));
       corner += square(half_box[axis]);
     }
-    // Some 40 roundings, none of a number above the square of this, separate us from the exact test.
+    // Some 40 roundings, none of a number above the square of this, separate us from the exact
+    // test.
     const float farthest = std::sqrt(corner) + 1;
     const auto noise = static_cast<float>(grid.noise * per_unit);
     const float margin = 0x1p-18F * square(farthest) + 3 * noise;

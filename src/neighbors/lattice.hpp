@@ -33,7 +33,9 @@ MOTES_SHARED bool invert_cell(const PairGeometry<T>& geometry, int set, Lattice&
     double along[most_periodic_dimensions];
     for (int j = 0; j < k; ++j) {
       along[j] = 0;
-      for (int a = 0; a < dimensions; ++a) along[j] += lattice.dual[j][a] * geometry.cell_entry(set, k, a);
+      for (int a = 0; a < dimensions; ++a) {
+        along[j] += lattice.dual[j][a] * geometry.cell_entry(set, k, a);
+      }
       if (along[j] == 0) continue;
       for (int a = 0; a < dimensions; ++a) dual[a] -= along[j] * geometry.cell_entry(set, j, a);
     }
@@ -76,7 +78,9 @@ class ImageRange {
 
   MOTES_SHARED int32_t home_number() const {
     int32_t number = 0;
-    for (int k = 0; k < most_periodic_dimensions; ++k) number = number * count_[k] + home_[k] - first_[k];
+    for (int k = 0; k < most_periodic_dimensions; ++k) {
+      number = number * count_[k] + home_[k] - first_[k];
+    }
     return number;
   }
 
@@ -111,8 +115,8 @@ template <class T, class Visit>
 MOTES_SHARED void with_images(const PairGeometry<T>& any_geometry, const Lattice* lattices,
                               const Cloud<T>& cloud, int64_t row, bool only_home, Visit visit) {
   with_known_shape(any_geometry, [&](const PairGeometry<T>& geometry) MOTES_INLINE {
-    visit(ImageRange(lattices[cloud.sets.set_of(row)], cloud.coordinates + row * geometry.dimensions,
-                     geometry.dimensions, only_home),
+    visit(ImageRange(lattices[cloud.sets.set_of(row)],
+                     cloud.coordinates + row * geometry.dimensions, geometry.dimensions, only_home),
           geometry.image_stride());
   });
 }

@@ -61,8 +61,12 @@ Neighbors<T> complete(Call& call, Searcher<T>& searcher, Neighbors<T> list, int6
   const int64_t rows = list.offsets.size() - 1;
   const PairSink<T> sink{
       {static_cast<int32_t>(list.first_row), static_cast<int32_t>(list.first_row + rows)},
-      list.offsets.data(), list.indices.data(), list.shifts.data(), list.distances.data(),
-      list.vectors.data(), contents.sorted};
+      list.offsets.data(),
+      list.indices.data(),
+      list.shifts.data(),
+      list.distances.data(),
+      list.vectors.data(),
+      contents.sorted};
   if (pairs > 0) searcher.fill(call, sink);
   if (list.overflow.data() != nullptr) {
     for_each(call, pairs,

@@ -75,13 +75,17 @@ Array<int64_t, 2> neighbor_pairs(View<const int64_t, 1> offsets, View<const int3
   require(!offsets.empty(), "offsets is empty; it needs one more entry than there are rows");
   require_point_count("offsets", offsets.size() - 1);
   auto pairs = call.result<int64_t, 2>({2, indices.size()});
-  const ListAsPairs step{call.input(offsets).data(), call.input(indices).data(),
-                         static_cast<int32_t>(offsets.size() - 1), indices.size(), first_row,
+  const ListAsPairs step{call.input(offsets).data(),
+                         call.input(indices).data(),
+                         static_cast<int32_t>(offsets.size() - 1),
+                         indices.size(),
+                         first_row,
                          pairs.data()};
   if (call.on_gpu()) {
     for_each(call, ceil_div(indices.size(), ListAsPairs::run), step);
   } else {
-    call.parallel_ranges(indices.size(), light_grain, [&](Range<int64_t> range, int) { step.write(range); });
+    call.parallel_ranges(indices.size(), light_grain,
+                         [&](Range<int64_t> range, int) { step.write(range); });
   }
   call.deliver(pairs);
   return pairs;

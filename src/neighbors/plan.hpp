@@ -15,11 +15,15 @@ struct Survey {
 
   MOTES_SHARED static Survey empty() {
     Survey survey{};
-    for (int field = 0; field < beyond_third_axis; ++field) survey.largest[field] = -unbounded<double>;
+    for (int field = 0; field < beyond_third_axis; ++field) {
+      survey.largest[field] = -unbounded<double>;
+    }
     return survey;
   }
 
-  MOTES_SHARED void raise(int field, double value) { largest[field] = std::max(largest[field], value); }
+  MOTES_SHARED void raise(int field, double value) {
+    largest[field] = std::max(largest[field], value);
+  }
 
   /// Returns false if a value is bad.
   template <class T>
@@ -54,7 +58,9 @@ struct Survey {
   MOTES_SHARED double high_along(int axis) const {
     return largest[axis < 3 ? high + axis : beyond_third_axis];
   }
-  MOTES_SHARED double magnitude(int axis) const { return std::max(high_along(axis), -low_along(axis)); }
+  MOTES_SHARED double magnitude(int axis) const {
+    return std::max(high_along(axis), -low_along(axis));
+  }
 };
 
 /// The table has room for this many cells for each point, and some for each set. Small inputs get
@@ -97,7 +103,9 @@ MOTES_SHARED Fault plan_images(const PairGeometry<T>& geometry, int set, const S
   for (int a = 0; a < dimensions; ++a) {
     double shifted = 0;
     for (int k = 0; k < dimensions; ++k) {
-      if (geometry.is_periodic(k)) shifted += most_shift[k] * std::abs(geometry.cell_entry(set, k, a));
+      if (geometry.is_periodic(k)) {
+        shifted += most_shift[k] * std::abs(geometry.cell_entry(set, k, a));
+      }
     }
     if (shifted > 0) lengths += square(shifted + survey.magnitude(a));
   }
@@ -112,7 +120,9 @@ MOTES_SHARED Fault plan_images(const PairGeometry<T>& geometry, int set, const S
     for (int j = 0; j < dimensions; ++j) {
       if (!geometry.is_periodic(j)) continue;
       double product = j == k ? -1 : 0;
-      for (int a = 0; a < dimensions; ++a) product += lattice.dual[k][a] * geometry.cell_entry(set, j, a);
+      for (int a = 0; a < dimensions; ++a) {
+        product += lattice.dual[k][a] * geometry.cell_entry(set, j, a);
+      }
       lattice.margin[k] += std::abs(product) * most_shift[j];
     }
   }
@@ -141,7 +151,8 @@ MOTES_SHARED void wind_round(const double (&cells)[3], double size, CellGrid& gr
   constexpr double twist = 0.382;
   const double rows[3] = {cells[0] / 4, cells[1], cells[2]};
   const double shortest = std::min(rows[0], std::min(rows[1], rows[2]));
-  const double middle = std::max(std::min(rows[0], rows[1]), std::min(std::max(rows[0], rows[1]), rows[2]));
+  const double middle =
+      std::max(std::min(rows[0], rows[1]), std::min(std::max(rows[0], rows[1]), rows[2]));
   double side = 1;  // a search, since cbrt may differ between devices
   while (std::min(shortest, side) * std::min(middle, side) * side < size / 4) side *= 1.125;
 
@@ -157,7 +168,8 @@ MOTES_SHARED void wind_round(const double (&cells)[3], double size, CellGrid& gr
 }
 
 /// Lays rows of `width` over `box`, and returns the number of table entries used.
-MOTES_SHARED int64_t lay_grid(const Box<double>& box, double width, int64_t budget, CellGrid& grid) {
+MOTES_SHARED int64_t lay_grid(const Box<double>& box, double width, int64_t budget,
+                              CellGrid& grid) {
   constexpr double farthest = 0x1p61;
   double cells[3];
   grid.row_width = width;
@@ -218,17 +230,20 @@ MOTES_SHARED Plan plan_set(const Problem<T>& problem, int set, Survey survey, Ta
   if (problem.is_periodic()) {
     Fault fault{};
     with_known_shape(geometry, [&](const PairGeometry<T>& known) MOTES_INLINE {
-      fault = plan_images(known, set, survey, largest_radius + problem.skin, *lattice, grid.noise, box);
+      fault =
+          plan_images(known, set, survey, largest_radius + problem.skin, *lattice, grid.noise, box);
     });
     if (fault != Fault::none) return {fault, 0};
   }
 
   if (typical_radius == 0) typical_radius = longest_side * 0x1p-20;
-  const double width = std::max(GridSearch<T>::reach(grid, typical_radius + problem.skin) * (1 + 0x1p-18),
-                                8.0 * std::numeric_limits<T>::min());
+  const double width =
+      std::max(GridSearch<T>::reach(grid, typical_radius + problem.skin) * (1 + 0x1p-18),
+               8.0 * std::numeric_limits<T>::min());
   const Range rows = geometry.points.sets.rows_of(set);
   grid.table_start = static_cast<int32_t>(budget.before(set, rows.begin));
-  return {Fault::none, lay_grid(box, width, budget.before(set + 1, rows.end) - grid.table_start, grid)};
+  return {Fault::none,
+          lay_grid(box, width, budget.before(set + 1, rows.end) - grid.table_start, grid)};
 }
 
 }  // namespace motes::search

@@ -79,7 +79,8 @@ Problem<T> checked_problem(Call& call, View<const T, 2> points, const Radius<T>&
     geometry.queries = checked_cloud(call, "queries", *options.queries, "query_offsets",
                                      options.query_offsets, may_wait);
     require(geometry.queries.sets.count == geometry.points.sets.count, "query_offsets describes ",
-            geometry.queries.sets.count, " sets, but offsets describes ", geometry.points.sets.count);
+            geometry.queries.sets.count, " sets, but offsets describes ",
+            geometry.points.sets.count);
   }
   if (radius.per_query) {
     require(radius.per_query->size() == geometry.queries.sets.rows, "radius has ",

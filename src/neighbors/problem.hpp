@@ -32,8 +32,8 @@ struct Problem {
   MOTES_SHARED int64_t query_count() const { return geometry.queries.sets.rows; }
 };
 
-/// Calls `visit` with a copy of the geometry. For the usual three dimensions it is compiled a second
-/// time, with its loops over axes unrolled.
+/// Calls `visit` with a copy of the geometry. For the usual three dimensions it is compiled a
+/// second time, with its loops over axes unrolled.
 template <class T, class Visit>
 MOTES_SHARED void with_known_shape(PairGeometry<T> geometry, Visit visit) {
   if (geometry.dimensions == 3) {

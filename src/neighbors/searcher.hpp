@@ -33,15 +33,19 @@ struct PairSink {
     const PairSink sink = *this;  // a copy, which the stores cannot alias
     with_known_shape(any_geometry, [&](const PairGeometry<T>& geometry) MOTES_INLINE {
       const int32_t home = geometry.home_image(geometry.queries, row);
-      if (geometry.dimensions == 3 && geometry.periodic != 0 && distances == nullptr && vectors == nullptr) {
+      if (geometry.dimensions == 3 && geometry.periodic != 0 && distances == nullptr &&
+          vectors == nullptr) {
         const auto* const records = reinterpret_cast<const Record*>(geometry.points.images);
         const Record own = reinterpret_cast<const Record*>(geometry.queries.images)[home];
-        for (int i = first; i < entries.size(); i += step) sink.write_shifted(entries.begin + i, records[images[i]], own);
+        for (int i = first; i < entries.size(); i += step) {
+          sink.write_shifted(entries.begin + i, records[images[i]], own);
+        }
         return;
       }
       const T scale = detail::normalising_scale(geometry.radius_of(row));
       for (int i = first; i < entries.size(); i += step) {
-        sink.write(entries.begin + i, Pair<T>(geometry, set, home, images[i]), geometry.dimensions, scale);
+        sink.write(entries.begin + i, Pair<T>(geometry, set, home, images[i]), geometry.dimensions,
+                   scale);
       }
     });
   }
@@ -55,7 +59,9 @@ struct PairSink {
 
   MOTES_SHARED void write_shifted(int64_t entry, Record point, Record query) const {
     indices[entry] = point.row;
-    for (int axis = 0; axis < 3; ++axis) shifts[3 * entry + axis] = point.shift[axis] - query.shift[axis];
+    for (int axis = 0; axis < 3; ++axis) {
+      shifts[3 * entry + axis] = point.shift[axis] - query.shift[axis];
+    }
   }
 
   MOTES_SHARED void write(int64_t entry, const Pair<T>& pair, int dimensions, T scale) const {
@@ -100,6 +106,8 @@ class GridSearcher : public Searcher<T> {
 
   /// Raises any error that the values have, and returns the grid.
   virtual const GridSearch<T>& checked_grid(Call& call) = 0;
+
+  virtual int64_t most_query_sites() const = 0;
 
   /// Keeps the grid for the same problem with new arrays, whose points have moved by `drift`.
   virtual void move_to(Call& call, const Problem<T>& problem, double drift) = 0;

@@ -1,5 +1,5 @@
-// The skin keeps the grid, not a list of candidate pairs: searching the sorted sites again is faster
-// than chasing a stored list through memory.
+// The skin keeps the grid, not a list of candidate pairs: searching the sorted sites again is
+// faster than chasing a stored list through memory.
 #include <vector>
 
 #include "neighbors/lists.hpp"
@@ -52,10 +52,12 @@ class Snapshot {
   }
 
   /// The farthest that any row of `width` values has moved, in units of `unit`.
-  double farthest_move(Call& call, const T* values, int64_t count, int64_t width, double unit) const {
+  double farthest_move(Call& call, const T* values, int64_t count, int64_t width,
+                       double unit) const {
     if (count != copy_.size()) return unbounded<double>;
     if (count == 0) return 0;
-    return std::sqrt(largest(call, count / width, SquaredMove<T>{copy_.data(), values, width, unit}));
+    return std::sqrt(
+        largest(call, count / width, SquaredMove<T>{copy_.data(), values, width, unit}));
   }
 
   bool equals(Call& call, const T* values, int64_t count) const {
@@ -103,7 +105,8 @@ struct NeighborList<T>::State {
     if (searcher && now == layout && cell.equals(call, geometry.cell, cell_values) &&
         offsets.equals(call, sets.offsets, bounds)) {
       const double move = points.farthest_move(call, geometry.points.coordinates, coordinates,
-                                               geometry.dimensions, skin) * (1 + 0x1p-30);
+                                               geometry.dimensions, skin) *
+                          (1 + 0x1p-30);
       if (move <= 0.5) {
         searcher->move_to(call, problem, move * skin);
         return;

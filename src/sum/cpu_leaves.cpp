@@ -1,7 +1,7 @@
 #include "sum/cpu_leaves.hpp"
 
-#include "core/simd.hpp"
 #include "core/prefetch.hpp"
+#include "core/simd.hpp"
 
 namespace motes::sums {
 namespace {

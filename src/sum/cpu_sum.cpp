@@ -1,9 +1,9 @@
 #include <span>
 #include <vector>
 
+#include "core/prefetch.hpp"
 #include "sum/backends.hpp"
 #include "sum/cpu_leaves.hpp"
-#include "core/prefetch.hpp"
 
 namespace motes::sums {
 namespace {

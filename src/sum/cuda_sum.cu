@@ -124,7 +124,9 @@ class ThreadAdder<double> {
   __device__ bool try_window(const Tile<double>& tile) {
     int largest = 0;
 #pragma unroll
-    for (const double value : tile.values) largest = max(largest, __double2hiint(value) & 0x7ff00000);
+    for (const double value : tile.values) {
+      largest = max(largest, __double2hiint(value) & 0x7ff00000);
+    }
     const int exponent = warp_max(largest) >> 20;
     if (exponent > Window::largest_exponent) return false;
     const bool far_below = exponent != 0 && window_.holds(exponent + 20);
@@ -290,7 +292,8 @@ template <class T>
 void sum_on_gpu(Call& call, View<const T, 1> values, T* result) {
   const Steps<T> steps(values);
   const auto workspace = zeroed_scratch<Workspace>(call, 1);
-  const int64_t blocks = std::min<int64_t>(steps.count(), 4 * limits(call.device()).multiprocessors);
+  const int64_t blocks =
+      std::min<int64_t>(steps.count(), 4 * limits(call.device()).multiprocessors);
   launch(call, add_values<T>, {.blocks = blocks, .threads = block_threads}, steps, workspace.data(),
          result);
 }

@@ -24,7 +24,8 @@ struct Table {
     std::vector<Cost> flat(std::size_t{1} * rows * columns);
     for (int i = 0; i < rows; ++i) {
       for (int j = 0; j < columns; ++j) {
-        flat[options.transposed ? j * rows + i : i * columns + j] = static_cast<Cost>(options.maximize ? -cost[i][j] : cost[i][j]);
+        flat[options.transposed ? j * rows + i : i * columns + j] =
+            static_cast<Cost>(options.maximize ? -cost[i][j] : cost[i][j]);
       }
     }
     return flat;
@@ -52,18 +53,23 @@ struct Solution {
     v = part(found.col_duals);
   }
 
-  std::int64_t matches() const { return std::ssize(col_of_row) - std::ranges::count(col_of_row, -1); }
+  std::int64_t matches() const {
+    return std::ssize(col_of_row) - std::ranges::count(col_of_row, -1);
+  }
 };
 
-inline void expect_consistent(const Table& table, const Solution& found, const AssignOptions& options, bool whole) {
+inline void expect_consistent(const Table& table, const Solution& found,
+                              const AssignOptions& options, bool whole) {
   ASSERT_EQ(found.status, Status::optimal);
-  ASSERT_EQ(std::ssize(found.row_of_col) - std::ranges::count(found.row_of_col, -1), found.matches());
+  ASSERT_EQ(std::ssize(found.row_of_col) - std::ranges::count(found.row_of_col, -1),
+            found.matches());
   Real total = 0;
   std::vector<double> terms;
   for (int i = 0; i < std::ssize(found.col_of_row); ++i) {
     const std::int64_t j = found.col_of_row[i];
     if (j < 0) continue;
-    ASSERT_TRUE(i < table.rows && j < table.columns && found.row_of_col[j] == i && table.cost[i][j] < forbidden);
+    ASSERT_TRUE(i < table.rows && j < table.columns && found.row_of_col[j] == i &&
+                table.cost[i][j] < forbidden);
     total += table.cost[i][j];
     terms.push_back(static_cast<double>(table.cost[i][j]));
   }
@@ -74,7 +80,8 @@ inline void expect_consistent(const Table& table, const Solution& found, const A
 }
 
 /// By linear programming duality, these conditions prove that the matching is optimal.
-inline void expect_certified(const Table& table, const Solution& found, const AssignOptions& options) {
+inline void expect_certified(const Table& table, const Solution& found,
+                             const AssignOptions& options) {
   const Real sign = options.maximize ? -1 : 1;
   const Real limit = sign * options.cost_limit.value_or(0);
   Real scale = std::abs(limit);
@@ -101,9 +108,11 @@ inline void expect_certified(const Table& table, const Solution& found, const As
   EXPECT_LE(worst, rounding);
 }
 
-inline void expect_oracle(const Table& table, const Solution& found, const AssignOptions& options, bool whole) {
+inline void expect_oracle(const Table& table, const Solution& found, const AssignOptions& options,
+                          bool whole) {
   const std::vector<Real> totals = reference::least_totals(table.cost, table.columns);
-  if (!options.partial && !options.cost_limit && std::ssize(totals) <= std::min(table.rows, table.columns)) {
+  if (!options.partial && !options.cost_limit &&
+      std::ssize(totals) <= std::min(table.rows, table.columns)) {
     EXPECT_EQ(found.status, Status::infeasible);
     EXPECT_EQ(found.matches(), 0);
     return;
@@ -122,7 +131,17 @@ inline void expect_oracle(const Table& table, const Solution& found, const Assig
 class AssignCases : public Backend {
  protected:
   enum class Family : std::uint8_t {
-    ties, even, geometric, product, row_offsets, column_offsets, repeated_rows, repeated_columns, line, gated, count
+    ties,
+    even,
+    geometric,
+    product,
+    row_offsets,
+    column_offsets,
+    repeated_rows,
+    repeated_columns,
+    line,
+    gated,
+    count
   };
 
   /// Whole costs below 2^24, so that every type holds them and the oracle is exact.
@@ -159,7 +178,9 @@ class AssignCases : public Backend {
   AssignOptions random_goal() {
     AssignOptions options{.maximize = one_in(3), .check = false};
     options.partial = one_in(5);
-    if (!options.partial && one_in(4)) options.cost_limit = (options.maximize ? -1 : 1) * pick({-600.0, 1.5, 2.0, 300.0, 40000.0});
+    if (!options.partial && one_in(4)) {
+      options.cost_limit = (options.maximize ? -1 : 1) * pick({-600.0, 1.5, 2.0, 300.0, 40000.0});
+    }
     return options;
   }
 
@@ -167,7 +188,9 @@ class AssignCases : public Backend {
   template <class Cost>
   void stretch(Table& table, AssignOptions& options, Real factor) {
     for (auto& row : table.cost) {
-      for (Real& cost : row) cost = cost * factor + (std::is_integral_v<Cost> && factor > 1 ? between(0, 2) : 0);
+      for (Real& cost : row) {
+        cost = cost * factor + (std::is_integral_v<Cost> && factor > 1 ? between(0, 2) : 0);
+      }
     }
     if (options.cost_limit) options.cost_limit = static_cast<double>(*options.cost_limit * factor);
   }
@@ -184,17 +207,23 @@ class AssignCases : public Backend {
   void for_each_typed_case(int usual, Check check) {
     for_each_case(usual, [&] {
       switch (between(0, 3)) {
-        case 0: return check.template operator()<float>();
-        case 1: return check.template operator()<double>();
-        case 2: return check.template operator()<std::int32_t>();
-        default: return check.template operator()<std::int64_t>();
+        case 0:
+          return check.template operator()<float>();
+        case 1:
+          return check.template operator()<double>();
+        case 2:
+          return check.template operator()<std::int32_t>();
+        default:
+          return check.template operator()<std::int64_t>();
       }
     });
   }
 
   template <class Cost>
   View<const Cost, 2> place_table(const Table& table, const AssignOptions& options) {
-    return place<Cost, 2>(table.values<Cost>(options), options.transposed ? Extents<2>{table.columns, table.rows} : Extents<2>{table.rows, table.columns});
+    return place<Cost, 2>(table.values<Cost>(options), options.transposed
+                                                           ? Extents<2>{table.columns, table.rows}
+                                                           : Extents<2>{table.rows, table.columns});
   }
 
   /// The allowed pairs, as CSR, or as COO in reverse order.
@@ -213,12 +242,16 @@ class AssignCases : public Backend {
       }
       offsets.push_back(std::ssize(values));
     }
-    if (one_in(2)) return SparseCosts<Cost>::csr({table.rows, table.columns}, place(offsets), place(columns), place(values));
+    if (one_in(2)) {
+      return SparseCosts<Cost>::csr({table.rows, table.columns}, place(offsets), place(columns),
+                                    place(values));
+    }
     const auto reversed = [&](auto list) {
       std::ranges::reverse(list);
       return place(list);
     };
-    return SparseCosts<Cost>::coo({table.rows, table.columns}, reversed(rows), reversed(columns), reversed(values));
+    return SparseCosts<Cost>::coo({table.rows, table.columns}, reversed(rows), reversed(columns),
+                                  reversed(values));
   }
 };
 

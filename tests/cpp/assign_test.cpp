@@ -17,18 +17,21 @@ class Assign : public AssignCases {
 TEST_P(Assign, MatchesTheOracle) {
   for_each_typed_case(500, [&]<class Cost>() {
     const int rows = between(0, pick({5, 40}));
-    Table table = random_table(rows, one_in(2) ? rows : between(0, pick({5, 40, 140})), std::is_integral_v<Cost> ? 0 : pick({0.0, 0.3, 0.9}));
+    Table table = random_table(rows, one_in(2) ? rows : between(0, pick({5, 40, 140})),
+                               std::is_integral_v<Cost> ? 0 : pick({0.0, 0.3, 0.9}));
     AssignOptions options = random_goal();
     options.transposed = one_in(3);
     stretch<Cost>(table, options, random_factor<Cost>());
-    expect_oracle(table, Solution(assign(place_table<Cost>(table, options), options, context)), options, std::is_integral_v<Cost>);
+    expect_oracle(table, Solution(assign(place_table<Cost>(table, options), options, context)),
+                  options, std::is_integral_v<Cost>);
   });
 }
 
 TEST_P(Assign, CertifiesLargeProblems) {
   for_each_typed_case(70, [&]<class Cost>() {
     const int rows = pick({between(190, 270), between(500, 640)});
-    Table table = random_table(rows, pick({rows, rows, rows, rows + 3, rows - 70, 2 * rows}), std::is_integral_v<Cost> ? 0 : pick({0.0, 0.0, 0.5}));
+    Table table = random_table(rows, pick({rows, rows, rows, rows + 3, rows - 70, 2 * rows}),
+                               std::is_integral_v<Cost> ? 0 : pick({0.0, 0.0, 0.5}));
     AssignOptions options = random_goal();
     options.transposed = one_in(3);
     options.partial = false;
@@ -48,7 +51,11 @@ TEST_P(Assign, CertifiesCostsOfFullPrecision) {
     for (auto& row : table.cost) {
       for (Real& cost : row) {
         const auto plain = static_cast<double>(cost);
-        cost = kind == 0 ? std::sqrt(std::abs(plain)) : kind == 1 ? std::exp(8 * normal()) : kind == 2 ? plain + uniform() : one_in(size / 10) ? uniform() : 1e300;
+        cost = kind == 0           ? std::sqrt(std::abs(plain))
+               : kind == 1         ? std::exp(8 * normal())
+               : kind == 2         ? plain + uniform()
+               : one_in(size / 10) ? uniform()
+                                   : 1e300;
       }
     }
     const Solution found(assign(place_table<double>(table, {}), {}, context));
@@ -68,7 +75,8 @@ TEST_P(Assign, AgreesWithSparseOnLargeProblemsWithGaps) {
     EXPECT_EQ(dense.matches(), sparse.matches());
     EXPECT_EQ(dense.total, sparse.total);
     if (dense.matches() < rows) {
-      EXPECT_TRUE(refuses<Infeasible>("infeasible", [&] { assign(place_table<double>(table, {}), {}, context); }));
+      EXPECT_TRUE(refuses<Infeasible>(
+          "infeasible", [&] { assign(place_table<double>(table, {}), {}, context); }));
     }
   });
 }
@@ -80,7 +88,8 @@ TEST_P(Assign, SolvesSparseProblems) {
     stretch<Cost>(table, options, random_factor<Cost>());
     const Solution found(assign(place_sparse<Cost>(table, options.maximize), options, context));
     expect_oracle(table, found, options, std::is_integral_v<Cost>);
-    const Solution on_cpu(assign(place_sparse<Cost>(table, options.maximize), options, {.device = Device::cpu()}));
+    const Solution on_cpu(
+        assign(place_sparse<Cost>(table, options.maximize), options, {.device = Device::cpu()}));
     EXPECT_EQ(found.col_of_row, on_cpu.col_of_row);
   });
 }
@@ -96,10 +105,13 @@ TEST_P(Assign, SolvesEachItemOfABatchAlone) {
     std::vector<Cost> padded(items * rows * columns, std::numeric_limits<Cost>::quiet_NaN());
     Columns sizes;
     for (int item = 0; item < items; ++item) {
-      const Table& table = tables.emplace_back(random_table(between(0, rows), between(0, columns), std::is_integral_v<Cost> ? 0 : 0.5));
+      const Table& table = tables.emplace_back(
+          random_table(between(0, rows), between(0, columns), std::is_integral_v<Cost> ? 0 : 0.5));
       list.push_back(place_table<Cost>(table, options));
       const auto values = table.values<Cost>(options);
-      for (int k = 0; k < std::ssize(values); ++k) padded[(item * rows + k / table.columns) * columns + k % table.columns] = values[k];
+      for (int k = 0; k < std::ssize(values); ++k) {
+        padded[(item * rows + k / table.columns) * columns + k % table.columns] = values[k];
+      }
       sizes.insert(sizes.end(), {table.rows, table.columns});
     }
     const auto listed = assign(std::span<const View<const Cost, 2>>(list), options, context);
@@ -129,15 +141,22 @@ TEST_P(Assign, HandlesAwkwardCosts) {
   EXPECT_EQ(solve({.5}, 1, {.cost_limit = .5}).col_of_row, Columns{0});
   EXPECT_EQ(solve({1.7e308, -1.7e308, -1.7e308, 1.7e308}, 2).col_of_row, (Columns{1, 0}));
   // A limit high enough for the huge cost would drown the two small ones.
-  EXPECT_EQ(solve({2e-9, inf, inf, 1e-9, inf, inf, inf, 1e-9, 1e30}, 3, {.partial = true}).col_of_row, (Columns{-1, 0, 1}));
-  const auto stored_zero = SparseCosts<double>::csr({2, 2}, place<std::int64_t>({0, 2, 4}), place<int>({0, 1, 0, 1}), place<double>({0, 5, 5, 1}));
+  EXPECT_EQ(
+      solve({2e-9, inf, inf, 1e-9, inf, inf, inf, 1e-9, 1e30}, 3, {.partial = true}).col_of_row,
+      (Columns{-1, 0, 1}));
+  const auto stored_zero =
+      SparseCosts<double>::csr({2, 2}, place<std::int64_t>({0, 2, 4}), place<int>({0, 1, 0, 1}),
+                               place<double>({0, 5, 5, 1}));
   EXPECT_EQ(Solution(assign(stored_zero, {}, context)).total, 1);
 }
 
 TEST_P(Assign, SolvesARaggedBatchOfTallItems) {
   const auto costs = place<float, 3>(random_table(3 * 900, 7, 0).values<float>({}), {3, 900, 7});
-  const auto found = assign(costs, {.sizes = place_rows<std::int64_t>({900, 3, 900, 0, 900, 7}, 2)}, context);
-  EXPECT_EQ((Columns{Solution(found, 0).matches(), Solution(found, 1).matches(), Solution(found, 2).matches()}), (Columns{3, 0, 7}));
+  const auto found =
+      assign(costs, {.sizes = place_rows<std::int64_t>({900, 3, 900, 0, 900, 7}, 2)}, context);
+  EXPECT_EQ((Columns{Solution(found, 0).matches(), Solution(found, 1).matches(),
+                     Solution(found, 2).matches()}),
+            (Columns{3, 0, 7}));
 }
 
 TEST_P(Assign, RefusesBadInput) {
@@ -149,14 +168,24 @@ TEST_P(Assign, RefusesBadInput) {
   EXPECT_TRUE(refuses("NaN at row 1, column 1", [&] { solve(large, 300); }));
   const auto batch = place<double, 3>({1, 2, 3, NAN}, {2, 1, 2});
   EXPECT_TRUE(refuses("item 1 has NaN at row 0, column 1", [&] { assign(batch, {}, context); }));
-  EXPECT_EQ(fetch(assign(batch, {.check = false}, context).status), (std::vector{Status::optimal, Status::invalid}));
-  EXPECT_TRUE(refuses("sizes[0] is (2, 1)", [&] { assign(batch, {.sizes = place_rows<std::int64_t>({2, 1, 0, 0}, 2)}, context); }));
+  EXPECT_EQ(fetch(assign(batch, {.check = false}, context).status),
+            (std::vector{Status::optimal, Status::invalid}));
+  EXPECT_TRUE(refuses("sizes[0] is (2, 1)", [&] {
+    assign(batch, {.sizes = place_rows<std::int64_t>({2, 1, 0, 0}, 2)}, context);
+  }));
   constexpr std::int64_t most = std::numeric_limits<std::int64_t>::max();
   EXPECT_TRUE(refuses("span too much", [&] { solve<std::int64_t>({0, most}, 2); }));
   EXPECT_TRUE(refuses("does not fit", [&] { solve<std::int64_t>({most, most, most, most}, 2); }));
   EXPECT_TRUE(refuses("not both", [&] { solve({1}, 1, {.partial = true, .cost_limit = 1}); }));
-  EXPECT_TRUE(refuses("outside its shape", [&] { assign(SparseCosts<float>::coo({2, 2}, place<int>({0}), place<int>({2}), place<float>({1})), {}, context); }));
-  EXPECT_TRUE(refuses("must rise", [&] { assign(SparseCosts<float>::csr({2, 2}, place<std::int64_t>({0, 5, 1}), place<int>({0}), place<float>({1})), {}, context); }));
+  EXPECT_TRUE(refuses("outside its shape", [&] {
+    assign(SparseCosts<float>::coo({2, 2}, place<int>({0}), place<int>({2}), place<float>({1})), {},
+           context);
+  }));
+  EXPECT_TRUE(refuses("must rise", [&] {
+    assign(SparseCosts<float>::csr({2, 2}, place<std::int64_t>({0, 5, 1}), place<int>({0}),
+                                   place<float>({1})),
+           {}, context);
+  }));
 }
 
 MOTES_ON_EVERY_BACKEND(Assign);

@@ -64,7 +64,9 @@ class Backend : public testing::TestWithParam<std::string> {
   }
 
   int between(int least, int most) { return std::uniform_int_distribution(least, most)(engine_); }
-  double uniform(double low = 0, double high = 1) { return std::uniform_real_distribution(low, high)(engine_); }
+  double uniform(double low = 0, double high = 1) {
+    return std::uniform_real_distribution(low, high)(engine_);
+  }
   double normal() { return std::normal_distribution()(engine_); }
   bool one_in(int odds) { return between(1, odds) == 1; }
 
@@ -94,7 +96,9 @@ testing::AssertionResult refuses(std::string_view part, Action action) {
   try {
     action();
   } catch (const Exception& error) {
-    if (std::string_view(error.what()).find(part) != std::string_view::npos) return testing::AssertionSuccess();
+    if (std::string_view(error.what()).find(part) != std::string_view::npos) {
+      return testing::AssertionSuccess();
+    }
     return testing::AssertionFailure() << "the message was: " << error.what();
   }
   return testing::AssertionFailure() << "nothing was thrown";
@@ -102,6 +106,6 @@ testing::AssertionResult refuses(std::string_view part, Action action) {
 
 }  // namespace motes::test
 
-#define MOTES_ON_EVERY_BACKEND(Suite)                                                    \
+#define MOTES_ON_EVERY_BACKEND(Suite)                                                      \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values("baseline", "avx2", "avx512", "cuda"), \
                            [](const auto& backend) { return backend.param; })

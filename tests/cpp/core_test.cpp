@@ -19,7 +19,8 @@ class Core : public Backend {
 
 class CountingAllocator final : public Allocator {
  public:
-  std::shared_ptr<void> allocate(ElementType type, std::int64_t count, Device where, CUstream_st* stream) override {
+  std::shared_ptr<void> allocate(ElementType type, std::int64_t count, Device where,
+                                 CUstream_st* stream) override {
     given.push_back(default_allocator().allocate(type, count, where, stream));
     return given.back();
   }
@@ -51,7 +52,9 @@ TEST_P(Core, ServesManyThreadsAtOnce) {
   {
     std::vector<std::jthread> callers(8);
     for (auto& caller : callers) {
-      caller = std::jthread([&] { agreeing += fetch(neighbors(points, 0.1, {}, context).indices) == expected ? 1 : 0; });
+      caller = std::jthread([&] {
+        agreeing += fetch(neighbors(points, 0.1, {}, context).indices) == expected ? 1 : 0;
+      });
     }
   }
   EXPECT_EQ(agreeing, 8);
@@ -63,13 +66,16 @@ TEST_P(Core, StopsWhenAskedAndWorksAfterwards) {
   double share = -1;
   impatient.progress = [&](double done) { share = done; };
   impatient.cancelled = [] { return true; };
-  EXPECT_THROW(mean_shift(points, 0.2, {.kernel = Kernel::gaussian, .tol = 0, .max_iter = 1000000}, impatient), Cancelled);
+  EXPECT_THROW(mean_shift(points, 0.2, {.kernel = Kernel::gaussian, .tol = 0, .max_iter = 1000000},
+                          impatient),
+               Cancelled);
   EXPECT_TRUE(share >= 0 && share <= 1);
   EXPECT_EQ(sum(place<double>({1, 2}), context), 3);
 }
 
 TEST_P(Core, ReportsALackOfMemoryAndWorksAfterwards) {
-  EXPECT_THROW((default_allocator().array<double, 1>({std::int64_t{1} << 44}, device)), OutOfMemory);
+  EXPECT_THROW((default_allocator().array<double, 1>({std::int64_t{1} << 44}, device)),
+               OutOfMemory);
   EXPECT_EQ(sum(place<double>({1, 2}), context), 3);
 }
 

@@ -22,11 +22,14 @@ class Hough : public Backend {
  protected:
   /// Hits on a circle through the axis.
   template <class T>
-  static void add_track(std::vector<T>& hits, double rho, double phi, double slope, int count, double reach) {
+  static void add_track(std::vector<T>& hits, double rho, double phi, double slope, int count,
+                        double reach) {
     for (int i = 1; i <= count; ++i) {
       const double r = reach * i / count;
       const double azimuth = phi + std::acos(std::min(r / (2 * rho), 1.0));
-      for (const double value : {r * std::cos(azimuth), r * std::sin(azimuth), r * slope}) hits.push_back(static_cast<T>(value));
+      for (const double value : {r * std::cos(azimuth), r * std::sin(azimuth), r * slope}) {
+        hits.push_back(static_cast<T>(value));
+      }
     }
   }
 
@@ -34,7 +37,8 @@ class Hough : public Backend {
   std::vector<T> random_hits(int tracks, double scale = 1) {
     std::vector<T> hits;
     for (int track = 0; track < tracks; ++track) {
-      add_track(hits, scale * 500 / uniform(0.01, 1), uniform(0, 7), normal(), between(1, 12), scale * uniform(30, 1100));
+      add_track(hits, scale * 500 / uniform(0.01, 1), uniform(0, 7), normal(), between(1, 12),
+                scale * uniform(30, 1100));
     }
     return hits;
   }
@@ -94,10 +98,13 @@ TEST_P(Hough, TreatsEachSetOfABatchAlone) {
 }
 
 TEST_P(Hough, PutsHitsOnAnEdgeInTheUpperSlice) {
-  for (const auto [x, y, z, sector, theta] : {std::array{100, 0, 100, 0, 1}, {0, 100, 0, 2, 2},
-                                              {-100, 100, 1000, 3, 0}, {0, -100, -100, 6, 3}}) {
-    const auto peaks = listed(hough_peaks(place_rows(std::vector<double>{1.0 * x, 1.0 * y, 1.0 * z}, 3),
-                                          {.sectors = 8, .theta_bins = 4, .threshold = 1}, context));
+  for (const auto [x, y, z, sector, theta] : {std::array{100, 0, 100, 0, 1},
+                                              {0, 100, 0, 2, 2},
+                                              {-100, 100, 1000, 3, 0},
+                                              {0, -100, -100, 6, 3}}) {
+    const auto peaks =
+        listed(hough_peaks(place_rows(std::vector<double>{1.0 * x, 1.0 * y, 1.0 * z}, 3),
+                           {.sectors = 8, .theta_bins = 4, .threshold = 1}, context));
     ASSERT_FALSE(peaks.empty());
     EXPECT_EQ(peaks[0][0], sector);
     EXPECT_EQ(peaks[0][1], theta);
@@ -105,7 +112,10 @@ TEST_P(Hough, PutsHitsOnAnEdgeInTheUpperSlice) {
 }
 
 TEST_P(Hough, GivesHitsOnTheAxisNoVote) {
-  EXPECT_EQ(hough_peaks(place_rows<float>({0, 0, 0, 0, 0, 5, 0, 0, -5}, 3), {.threshold = 1}, context).size(), 0);
+  EXPECT_EQ(
+      hough_peaks(place_rows<float>({0, 0, 0, 0, 0, 5, 0, 0, -5}, 3), {.threshold = 1}, context)
+          .size(),
+      0);
 }
 
 TEST_P(Hough, FindsACircleWhereTheAngleWraps) {
@@ -127,9 +137,14 @@ TEST_P(Hough, CountsPastSixteenBits) {
 
 TEST_P(Hough, RefusesBadInput) {
   const auto hits = place_rows<float>({1, 2, 3}, 3);
-  const auto run = [&](const HoughOptions& options) { return [=, this] { hough_peaks(hits, options, context); }; };
-  EXPECT_TRUE(refuses("NaN at row 1, column 2", [&] { hough_peaks(place_rows<float>({1, 2, 3, 4, 5, NAN}, 3), {}, context); }));
-  EXPECT_TRUE(refuses("3 columns", [&] { hough_peaks(place_rows<float>({1, 2}, 2), {}, context); }));
+  const auto run = [&](const HoughOptions& options) {
+    return [=, this] { hough_peaks(hits, options, context); };
+  };
+  EXPECT_TRUE(refuses("NaN at row 1, column 2", [&] {
+    hough_peaks(place_rows<float>({1, 2, 3, 4, 5, NAN}, 3), {}, context);
+  }));
+  EXPECT_TRUE(
+      refuses("3 columns", [&] { hough_peaks(place_rows<float>({1, 2}, 2), {}, context); }));
   EXPECT_TRUE(refuses("phi_bins", run({.phi_bins = 0})));
   EXPECT_TRUE(refuses("sectors * theta_bins", run({.sectors = 100, .theta_bins = 100})));
   EXPECT_TRUE(refuses("rho_range", run({.rho_range = {5, 5}})));

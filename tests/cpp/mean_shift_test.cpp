@@ -21,20 +21,25 @@ std::vector<double> flat(const std::vector<Point>& points) {
 double largest_gap(const std::vector<double>& a, const std::vector<double>& b) {
   if (a.size() != b.size()) return INFINITY;
   double gap = 0;
-  for (std::size_t i = 0; i < a.size(); ++i) gap = std::max(gap, std::isnan(a[i]) ? INFINITY : std::abs(a[i] - b[i]));
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    gap = std::max(gap, std::isnan(a[i]) ? INFINITY : std::abs(a[i] - b[i]));
+  }
   return gap;
 }
 
 class MeanShift : public Backend {
  protected:
-  Clusters<double> run(const std::vector<double>& points, int d, std::optional<double> bandwidth, const Options& options = {}) {
+  Clusters<double> run(const std::vector<double>& points, int d, std::optional<double> bandwidth,
+                       const Options& options = {}) {
     return mean_shift(place_rows(points, d), bandwidth, options, context);
   }
 
   /// Blobs that are about one `unit` across in any dimension.
   std::vector<Point> blobs(int count, int d, double unit = 1) {
     std::vector<Point> centres(between(1, 12), Point(d));
-    for (Point& centre : centres) std::ranges::generate(centre, [&] { return uniform(-6, 6) / std::sqrt(d); });
+    for (Point& centre : centres) {
+      std::ranges::generate(centre, [&] { return uniform(-6, 6) / std::sqrt(d); });
+    }
     std::vector<Point> points;
     for (int i = 0; i < count; ++i) {
       Point point = centres[between(0, static_cast<int>(centres.size()) - 1)];
@@ -47,11 +52,14 @@ class MeanShift : public Backend {
   int random_dimensions() { return pick({1, 2, 2, 3, 4, 5, 8, 9, 20, 131}); }
 
   Options random_options(int count) {
-    Options options{.kernel = pick({Kernel::flat, Kernel::flat, Kernel::gaussian}), .cutoff = pick({1.0, 3.0}),
+    Options options{.kernel = pick({Kernel::flat, Kernel::flat, Kernel::gaussian}),
+                    .cutoff = pick({1.0, 3.0}),
                     .max_iter = pick({0, 2, 300, 300})};
     weights.assign(count, 1);
     if (const int kind = between(0, 3); kind < 2) {
-      for (int i = 1; i < count; ++i) weights[i] = kind == 0 ? between(0, 5) : std::exp(3 * normal());
+      for (int i = 1; i < count; ++i) {
+        weights[i] = kind == 0 ? between(0, 5) : std::exp(3 * normal());
+      }
       options.weights = place(weights);
     }
     return options;
@@ -83,24 +91,32 @@ TEST_P(MeanShift, MatchesTheOracle) {
     const auto iterations = fetch(found.iterations);
     const auto converged = fetch(found.converged);
 
-    const reference::Density density{points, weights, h, options.kernel == Kernel::gaussian, options.cutoff};
+    const reference::Density density{points, weights, h, options.kernel == Kernel::gaussian,
+                                     options.cutoff};
     const double tolerance = h * (sums_in_float32(options) ? 1e-5 : 1e-8);
     std::vector<reference::Mode> modes;
     for (std::size_t i = 0; i < seeds.size(); ++i) {
-      modes.push_back(given || weights[i] > 0 ? reference::climb(density, seeds[i], options.tol, options.max_iter)
-                                              : reference::Mode{0, seeds[i], 0, true});
-      ASSERT_LE(largest_gap({&shifted[i * d], &shifted[i * d] + d}, modes[i].position), tolerance) << "seed " << i;
+      modes.push_back(given || weights[i] > 0
+                          ? reference::climb(density, seeds[i], options.tol, options.max_iter)
+                          : reference::Mode{0, seeds[i], 0, true});
+      ASSERT_LE(largest_gap({&shifted[i * d], &shifted[i * d] + d}, modes[i].position), tolerance)
+          << "seed " << i;
       ASSERT_EQ(iterations[i], modes[i].iterations);
       ASSERT_EQ(converged[i], modes[i].converged);
     }
-    if (sums_in_float32(options)) {  // which of two all but equal modes wins is a matter of rounding
-      for (std::size_t i = 0; i < modes.size(); ++i) modes[i].position.assign(&shifted[i * d], &shifted[i * d] + d);
+    if (sums_in_float32(
+            options)) {  // which of two all but equal modes wins is a matter of rounding
+      for (std::size_t i = 0; i < modes.size(); ++i) {
+        modes[i].position.assign(&shifted[i * d], &shifted[i * d] + d);
+      }
     }
     const auto centres = reference::merge(modes, h);
     ASSERT_LE(largest_gap(fetch(found.centers), flat(centres)), tolerance);
     Labels labels;
     Labels counts(centres.size());
-    for (const Point& point : points) ++counts[labels.emplace_back(reference::nearest(centres, point))];
+    for (const Point& point : points) {
+      ++counts[labels.emplace_back(reference::nearest(centres, point))];
+    }
     EXPECT_EQ(fetch(found.labels), labels);
     EXPECT_EQ(fetch(found.counts), counts);
   });
@@ -129,7 +145,9 @@ TEST_P(MeanShift, GivesTheSameBitsAsOneCpuThread) {
 TEST_P(MeanShift, TreatsEachSetOfABatchAlone) {
   for_each_case(12, [&] {
     const int d = random_dimensions();
-    Options options{.kernel = pick({Kernel::flat, Kernel::gaussian}), .seeds = pick({Seeding::every_point, Seeding::bins}), .max_iter = 10};
+    Options options{.kernel = pick({Kernel::flat, Kernel::gaussian}),
+                    .seeds = pick({Seeding::every_point, Seeding::bins}),
+                    .max_iter = 10};
     const auto bandwidth = one_in(2) ? std::optional(1.0) : std::nullopt;
     std::vector<double> all;
     std::vector<double> centres;
@@ -156,7 +174,9 @@ TEST_P(MeanShift, TreatsEachSetOfABatchAlone) {
 TEST_P(MeanShift, CountsAWholeWeightAsCopies) {
   const auto points = blobs(300, 3);
   std::vector<Point> copies;
-  for (const Point& point : points) copies.insert(copies.end(), static_cast<int>(weights.emplace_back(between(0, 3))), point);
+  for (const Point& point : points) {
+    copies.insert(copies.end(), static_cast<int>(weights.emplace_back(between(0, 3))), point);
+  }
   for (const Seeding seeding : {Seeding::every_point, Seeding::bins}) {
     EXPECT_EQ(fetch(run(flat(points), 3, 1, {.seeds = seeding, .weights = place(weights)}).centers),
               fetch(run(flat(copies), 3, 1, {.seeds = seeding}).centers));
@@ -166,20 +186,23 @@ TEST_P(MeanShift, CountsAWholeWeightAsCopies) {
 TEST_P(MeanShift, EstimatesTheBandwidthExactly) {
   for_each_case(30, [&] {
     const int d = random_dimensions();
-    auto points = blobs(pick({between(1, 70), between(1, d > 8 ? 300 : 1200)}), d, pick({1.0, 1e-9}));
+    auto points =
+        blobs(pick({between(1, 70), between(1, d > 8 ? 300 : 1200)}), d, pick({1.0, 1e-9}));
     if (one_in(3)) {
       for (Point& point : points) std::ranges::generate(point, [&] { return between(0, 3); });
     }
     if (one_in(4)) points[0][0] = 1e9;
     const double quantile = pick({0.0, 0.01, 0.3, 0.3, 1.0});
     const double expected = reference::estimate_bandwidth(points, quantile);
-    EXPECT_NEAR(estimate_bandwidth(place_rows(flat(points), d), quantile, context), expected, 1e-15 * expected);
+    EXPECT_NEAR(estimate_bandwidth(place_rows(flat(points), d), quantile, context), expected,
+                1e-15 * expected);
   });
 }
 
 TEST_P(MeanShift, HandlesAwkwardPoints) {
   EXPECT_EQ(fetch(run({5, 5, 5, 6, 6, 6, 9}, 1, 0.5).centers), (std::vector<double>{6, 5, 9}));
-  const auto no_bandwidth = run({5, 5, 5, 6, 6, 6, 9, 9}, 1, std::nullopt, {.seeds = Seeding::bins});
+  const auto no_bandwidth =
+      run({5, 5, 5, 6, 6, 6, 9, 9}, 1, std::nullopt, {.seeds = Seeding::bins});
   EXPECT_EQ(no_bandwidth.bandwidth[0], 0);
   EXPECT_EQ(fetch(no_bandwidth.centers), (std::vector<double>{6, 5, 9}));
   EXPECT_EQ(fetch(run({0, 1, 10, 11}, 1, 2).centers), (std::vector{10.5, 0.5}));
@@ -191,9 +214,11 @@ TEST_P(MeanShift, HandlesAwkwardPoints) {
     EXPECT_EQ(fetch(lone.centers), (std::vector<double>{0, 0, 5, 5}));
   }
   EXPECT_LE(largest_gap(fetch(run({0, 1e-6, 1e12}, 1, 1e-5).centers), {5e-7, 1e12}), 1e-17);
-  EXPECT_EQ(fetch(run({5e6 + 0.125, 5e6 + 0.25}, 1, 0.2, {.seeds = Seeding::bins}).centers), std::vector{5e6 + 0.1875});
+  EXPECT_EQ(fetch(run({5e6 + 0.125, 5e6 + 0.25}, 1, 0.2, {.seeds = Seeding::bins}).centers),
+            std::vector{5e6 + 0.1875});
   EXPECT_EQ(run({}, 2, 1).centers.extents(), (Extents<2>{0, 2}));
-  EXPECT_EQ(fetch(mean_shift(place_rows<float>({0, 1e-30F}, 1), 1e-29, {}, context).centers), std::vector{1e-30F / 2});
+  EXPECT_EQ(fetch(mean_shift(place_rows<float>({0, 1e-30F}, 1), 1e-29, {}, context).centers),
+            std::vector{1e-30F / 2});
 }
 
 TEST_P(MeanShift, KeepsThousandsOfLonePoints) {
@@ -210,10 +235,13 @@ TEST_P(MeanShift, RefusesBadInput) {
   EXPECT_TRUE(refuses("bandwidth must be positive", [&] { run({0}, 1, 0); }));
   EXPECT_TRUE(refuses("times the bandwidth", [&] { run({1e200}, 1, 1e-100); }));
   EXPECT_TRUE(refuses("cutoff", [&] { run({0}, 1, 1, {.cutoff = NAN}); }));
-  EXPECT_TRUE(refuses("row 1 has -1", [&] { run({0, 1}, 1, 1, {.weights = place<double>({1, -1})}); }));
+  EXPECT_TRUE(
+      refuses("row 1 has -1", [&] { run({0, 1}, 1, 1, {.weights = place<double>({1, -1})}); }));
   EXPECT_TRUE(refuses("all zero", [&] { run({0}, 1, 1, {.weights = place<double>({0})}); }));
-  EXPECT_TRUE(refuses("of any seed", [&] { run({0}, 1, 1, {.seeds = place_rows<double>({9}, 1)}); }));
-  EXPECT_TRUE(refuses("quantile", [&] { estimate_bandwidth(place_rows<double>({0}, 1), 2, context); }));
+  EXPECT_TRUE(
+      refuses("of any seed", [&] { run({0}, 1, 1, {.seeds = place_rows<double>({9}, 1)}); }));
+  EXPECT_TRUE(
+      refuses("quantile", [&] { estimate_bandwidth(place_rows<double>({0}, 1), 2, context); }));
 }
 
 MOTES_ON_EVERY_BACKEND(MeanShift);

@@ -25,10 +25,12 @@ struct Scene {
 
   Rows<T> expected() const {
     Rows<T> rows;
-    for (int first = 0, set = 0; set < std::ssize(systems); first += static_cast<int>(systems[set++].points.size()) / dimensions) {
+    for (int first = 0, set = 0; set < std::ssize(systems);
+         first += static_cast<int>(systems[set++].points.size()) / dimensions) {
       const std::vector<T>& asking = queries.empty() ? systems[set].points : queries[set];
       for (int i = 0; i * dimensions < std::ssize(asking); ++i) {
-        rows.push_back(reference::neighbors_of(&asking[i * dimensions], radii.empty() ? radius : radii[rows.size()],
+        rows.push_back(reference::neighbors_of(&asking[i * dimensions],
+                                               radii.empty() ? radius : radii[rows.size()],
                                                queries.empty() ? i : -1, half, systems[set]));
         for (auto& neighbor : rows.back()) neighbor.index += first;
       }
@@ -50,9 +52,15 @@ Rows<T> rows_of(const Neighbors<T>& list, bool sort) {
   Rows<T> rows(offsets.size() - 1);
   for (std::size_t i = 0; i < rows.size(); ++i) {
     for (std::int64_t k = offsets[i]; k < offsets[i + 1]; ++k) {
-      rows[i].push_back({indices[k], {&shifts[k * d], &shifts[k * d] + d}, {&vectors[k * d], &vectors[k * d] + d}, distances[k]});
+      rows[i].push_back({indices[k],
+                         {&shifts[k * d], &shifts[k * d] + d},
+                         {&vectors[k * d], &vectors[k * d] + d},
+                         distances[k]});
     }
-    if (sort) std::ranges::sort(rows[i], {}, [](const auto& pair) { return std::tie(pair.index, pair.shift); });
+    if (sort) {
+      std::ranges::sort(rows[i], {},
+                        [](const auto& pair) { return std::tie(pair.index, pair.shift); });
+    }
   }
   return rows;
 }
@@ -60,10 +68,13 @@ Rows<T> rows_of(const Neighbors<T>& list, bool sort) {
 template <class T>
 testing::AssertionResult are_equal(const Rows<T>& found, const Rows<T>& expected) {
   if (found == expected) return testing::AssertionSuccess();
-  if (found.size() != expected.size()) return testing::AssertionFailure() << found.size() << " rows for " << expected.size();
+  if (found.size() != expected.size()) {
+    return testing::AssertionFailure() << found.size() << " rows for " << expected.size();
+  }
   const auto row = std::ranges::mismatch(found, expected);
-  return testing::AssertionFailure() << "row " << row.in1 - found.begin() << " of " << found.size() << " has "
-                                     << row.in1->size() << " entries, which differ from the " << row.in2->size() << " expected";
+  return testing::AssertionFailure()
+         << "row " << row.in1 - found.begin() << " of " << found.size() << " has "
+         << row.in1->size() << " entries, which differ from the " << row.in2->size() << " expected";
 }
 
 class NeighborCases : public Backend {
@@ -87,18 +98,24 @@ class NeighborCases : public Backend {
       const auto& system = scene.systems[set];
       points.insert(points.end(), system.points.begin(), system.points.end());
       cells.insert(cells.end(), system.cell.begin(), system.cell.end());
-      if (!scene.queries.empty()) queries.insert(queries.end(), scene.queries[set].begin(), scene.queries[set].end());
+      if (!scene.queries.empty()) {
+        queries.insert(queries.end(), scene.queries[set].begin(), scene.queries[set].end());
+      }
       offsets.push_back(std::ssize(points) / d);
       query_offsets.push_back(std::ssize(queries) / d);
     }
     NeighborOptions<T> options{.half = scene.half, .distances = true, .vectors = true};
     if (!scene.queries.empty()) options.queries = place_rows(queries, d);
-    if (scene.has_cell) options.cell = Cell<T>::per_set(place<T, 3>(cells, {std::ssize(scene.systems), d, d}), scene.periodic);
+    if (scene.has_cell) {
+      options.cell =
+          Cell<T>::per_set(place<T, 3>(cells, {std::ssize(scene.systems), d, d}), scene.periodic);
+    }
     if (scene.systems.size() != 1) {
       options.offsets = place(offsets);
       if (options.queries) options.query_offsets = place(query_offsets);
     }
-    return {place_rows(points, d), scene.radii.empty() ? Radius<T>(scene.radius) : Radius<T>(place(scene.radii)), options};
+    return {place_rows(points, d),
+            scene.radii.empty() ? Radius<T>(scene.radius) : Radius<T>(place(scene.radii)), options};
   }
 
   /// Points with about `density` in each cube of the radius, which is `unit`.
@@ -131,7 +148,8 @@ class NeighborCases : public Backend {
     const double tilt = pick({0.0, 0.4 / d});
     for (int k = 0; k < d; ++k) {
       for (int a = 0; a < d; ++a) {
-        system.cell[k * d + a] = static_cast<T>(edge * unit * (a == k ? pick({1.0, -1.0, 1.5}) : uniform(-tilt, tilt)));
+        system.cell[k * d + a] =
+            static_cast<T>(edge * unit * (a == k ? pick({1.0, -1.0, 1.5}) : uniform(-tilt, tilt)));
       }
       // Points lie up to one cell outside, and faces are at least 0.6 edges apart.
       if (scene.periodic[k]) system.most_shift[k] = 3 + static_cast<int>(1 / (0.6 * edge));
@@ -146,8 +164,11 @@ class NeighborCases : public Backend {
     const bool on_lattice = one_in(3);
     std::vector<T> points(count * d);
     for (int i = 0; i < count * d; ++i) {
-      const double along = (on_lattice ? between(0, 4) / 4.0 : uniform()) + (one_in(5) ? between(-1, 1) : 0);
-      for (int a = 0; a < d; ++a) points[i / d * d + a] += static_cast<T>(along * system.cell[i % d * d + a]);
+      const double along =
+          (on_lattice ? between(0, 4) / 4.0 : uniform()) + (one_in(5) ? between(-1, 1) : 0);
+      for (int a = 0; a < d; ++a) {
+        points[i / d * d + a] += static_cast<T>(along * system.cell[i % d * d + a]);
+      }
     }
     return points;
   }
@@ -162,21 +183,27 @@ class NeighborCases : public Backend {
     const int sets = pick({1, 1, 1, 4, 300});
     const bool has_queries = one_in(4);
     for (int set = 0; set < sets; ++set) {
-      const int most = (periodic ? (d < 3 ? 300 : 50) : pick({40, 600, 2600})) / (sets > 4 ? 12 : 1) / (sets > 4 && !periodic ? 8 : 1);
+      const int most = (periodic ? (d < 3 ? 300 : 50) : pick({40, 600, 2600})) /
+                       (sets > 4 ? 12 : 1) / (sets > 4 && !periodic ? 8 : 1);
       const double density = pick({0.1, 3.0, 12.0, 100.0});
       const double origin = pick({0.0, -7.3, sizeof(T) == 4 ? 1e3 : 1e9});
       const int count = one_in(3) ? between(0, most) : most;
-      scene.systems.push_back(periodic ? periodic_system(scene, count, pick({0.7, 1.0, 2.0, 4.0, uniform(1, 9)}), unit)
-                                       : reference::System<T>{d, open_cloud<T>(count, d, density, unit, origin), {}, std::vector<int>(d)});
+      scene.systems.push_back(
+          periodic
+              ? periodic_system(scene, count, pick({0.7, 1.0, 2.0, 4.0, uniform(1, 9)}), unit)
+              : reference::System<T>{
+                    d, open_cloud<T>(count, d, density, unit, origin), {}, std::vector<int>(d)});
       if (!has_queries) continue;
       scene.queries.push_back(periodic ? points_in_cell(scene.systems.back(), between(0, most))
                                        : open_cloud<T>(between(0, most), d, density, unit, origin));
     }
     if (one_in(4)) {
       for (int set = 0; set < sets; ++set) {
-        const std::size_t rows = (has_queries ? scene.queries[set] : scene.systems[set].points).size() / d;
+        const std::size_t rows =
+            (has_queries ? scene.queries[set] : scene.systems[set].points).size() / d;
         for (std::size_t i = 0; i < rows; ++i) {
-          scene.radii.push_back(static_cast<T>(unit * (one_in(30) ? pick({0.0, periodic ? 1.0 : 6.0}) : uniform(0.2, 1))));
+          scene.radii.push_back(static_cast<T>(
+              unit * (one_in(30) ? pick({0.0, periodic ? 1.0 : 6.0}) : uniform(0.2, 1))));
         }
       }
     }

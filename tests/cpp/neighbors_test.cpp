@@ -1,4 +1,7 @@
+#include <numeric>
+
 #include "cpp/neighbor_cases.hpp"
+#include "motes/nearest.hpp"
 #include "motes/neighbor_grid.hpp"
 
 namespace motes::test {
@@ -9,7 +12,8 @@ using Pairs = std::vector<std::int64_t>;
 class NeighborSearch : public NeighborCases {
  protected:
   template <class T = double>
-  Neighbors<T> search(const std::vector<T>& points, int d, std::type_identity_t<T> radius, NeighborOptions<T> options = {}) {
+  Neighbors<T> search(const std::vector<T>& points, int d, std::type_identity_t<T> radius,
+                      NeighborOptions<T> options = {}) {
     options.sort = true;
     return neighbors(place_rows(points, d), radius, options, context);
   }
@@ -87,7 +91,8 @@ TEST_P(NeighborSearch, KeepsItsGridWithinTheSkin) {
       scene = start;
       for (auto& system : scene.systems) {
         for (T& at : system.points) {
-          const T moved = at + static_cast<T>(scene.radius * pick({-0.24, 0.24}) / std::sqrt(scene.dimensions));
+          const T moved =
+              at + static_cast<T>(scene.radius * pick({-0.24, 0.24}) / std::sqrt(scene.dimensions));
           if (std::abs(at) < 1e4 * scene.radius || sizeof(T) == 8) at = moved;
         }
       }
@@ -99,7 +104,10 @@ TEST_P(NeighborSearch, KeepsItsGridWithinTheSkin) {
 TEST_P(NeighborSearch, RebuildsWhenAPointOrTheCellMovesTooFar) {
   NeighborList<double> list(1, 0.2);
   const auto update = [&](double x, double edge) {
-    return list.update(place_rows<double>({0, x}, 1), {.cell = Cell<double>::box(place<double>({edge}))}, context).indices.size();
+    return list
+        .update(place_rows<double>({0, x}, 1), {.cell = Cell<double>::box(place<double>({edge}))},
+                context)
+        .indices.size();
   };
   EXPECT_EQ(update(5, 10), 0);
   EXPECT_EQ(update(0.5, 10), 2);
@@ -118,7 +126,9 @@ TEST_P(NeighborSearch, LetsUsersVisitTheGrid) {
     ASSERT_EQ(grid.view().size(), std::ssize(expected));
     for (int row = 0; row < std::ssize(expected); ++row) {
       std::vector<std::pair<int, T>> visited;
-      grid.view().for_each_neighbor(row, [&](const NeighborPair<T>& pair) { visited.emplace_back(pair.index(), pair.vector(0)); });
+      grid.view().for_each_neighbor(row, [&](const NeighborPair<T>& pair) {
+        visited.emplace_back(pair.index(), pair.vector(0));
+      });
       std::vector<std::pair<int, T>> listed;
       for (const auto& pair : expected[row]) listed.emplace_back(pair.index, pair.vector[0]);
       ASSERT_TRUE(std::ranges::is_permutation(visited, listed));
@@ -126,9 +136,52 @@ TEST_P(NeighborSearch, LetsUsersVisitTheGrid) {
   });
 }
 
+TEST_P(NeighborSearch, FindsTheNearest) {
+  for_each_scene(40, [&]<class T>(Scene<T> scene) {
+    scene.half = false;
+    scene.radii = {};
+    const auto [points, radius, options] = place_scene(scene);
+    const int k = pick({1, 5, 40});
+    const auto run = [&] {
+      return nearest(points, k,
+                     {options.queries, options.cell, options.offsets, options.query_offsets},
+                     context);
+    };
+    const bool is_open = std::ranges::count(scene.periodic, true) == 0;
+    for (std::size_t set = 0; set < scene.systems.size(); ++set) {
+      const auto size = std::ssize(scene.systems[set].points) / scene.dimensions;
+      const bool asks = scene.queries.empty() ? size > 0 : !scene.queries[set].empty();
+      if (!asks || (is_open ? size - (scene.queries.empty() ? 1 : 0) >= k : size > 0)) continue;
+      EXPECT_TRUE(refuses("points to choose from", run));
+      return;
+    }
+    const Nearest<T> found = run();
+    const auto indices = fetch(found.indices);
+    const auto distances = fetch(found.distances);
+    // The pairs within each k-th distance, nearest first, must begin with the same k.
+    std::vector<T> reaches;
+    for (std::size_t last = k - 1; last < distances.size(); last += k) {
+      reaches.push_back(distances[last] * T{1.001});
+    }
+    auto rows = rows_of(neighbors(points, place(reaches), options, context), true);
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      std::ranges::stable_sort(rows[i], {}, [](const auto& pair) {
+        return std::inner_product(pair.vector.begin(), pair.vector.end(), pair.vector.begin(),
+                                  T{0});
+      });
+      ASSERT_GE(std::ssize(rows[i]), k);
+      for (int j = 0; j < k; ++j) {
+        ASSERT_EQ(std::pair(indices[i * k + j], distances[i * k + j]),
+                  std::pair(rows[i][j].index, rows[i][j].distance));
+      }
+    }
+  });
+}
+
 TEST_P(NeighborSearch, HandlesAwkwardOpenClouds) {
   EXPECT_EQ(pairs_in(search({-0.4, 0.3, -1.2}, 1, 1, {.half = true})), (Pairs{0, 0, 1, 2}));
-  EXPECT_EQ(pairs_in(search({0, 0, 0, 0.5, 0, 0, 1e7, 1e7, 1e7}, 3, 1, {.half = true})), (Pairs{0, 1}));
+  EXPECT_EQ(pairs_in(search({0, 0, 0, 0.5, 0, 0, 1e7, 1e7, 1e7}, 3, 1, {.half = true})),
+            (Pairs{0, 1}));
   EXPECT_EQ(search(std::vector(300, 2.5), 3, 0.5).indices.size(), 9900);
   EXPECT_EQ(search(std::vector(2100, 2.5F), 1, 0).indices.size(), 2100 * 2099);
   EXPECT_EQ(fetch(search({}, 3, 1).offsets), Pairs{0});
@@ -145,27 +198,46 @@ TEST_P(NeighborSearch, WorksAtEveryScale) {
 
 TEST_P(NeighborSearch, HandlesAwkwardCells) {
   using Doubles = Cell<double>;
-  EXPECT_EQ(search({0.5, 0.5, 0.5}, 3, 1.5, {.cell = Doubles::box(place<double>({1, 1, 1}))}).indices.size(), 18);
-  EXPECT_EQ(search({0, 0, 0}, 3, 2.1, {.cell = Doubles::box(place<double>({1, 1, 0}), {true, true})}).indices.size(), 12);
-  EXPECT_EQ(pairs_in(search({0, 0, 0.25, 0, 0, 3.75, 0, 0, 4.25}, 3, 1,
-                            {.cell = Doubles::box(place<double>({4, 4, 4}), {true, true}), .half = true})), (Pairs{1, 2}));
-  const auto skewed = search({0, 0, 0, 2.4, 0.4, 0}, 3, 0.9,
-                             {.cell = Doubles::vectors(place_rows<double>({4, 0, 0, 2, 1, 0, 0, 0, 9}, 3)), .half = true});
+  EXPECT_EQ(search({0.5, 0.5, 0.5}, 3, 1.5, {.cell = Doubles::box(place<double>({1, 1, 1}))})
+                .indices.size(),
+            18);
+  EXPECT_EQ(
+      search({0, 0, 0}, 3, 2.1, {.cell = Doubles::box(place<double>({1, 1, 0}), {true, true})})
+          .indices.size(),
+      12);
+  EXPECT_EQ(pairs_in(search(
+                {0, 0, 0.25, 0, 0, 3.75, 0, 0, 4.25}, 3, 1,
+                {.cell = Doubles::box(place<double>({4, 4, 4}), {true, true}), .half = true})),
+            (Pairs{1, 2}));
+  const auto skewed = search(
+      {0, 0, 0, 2.4, 0.4, 0}, 3, 0.9,
+      {.cell = Doubles::vectors(place_rows<double>({4, 0, 0, 2, 1, 0, 0, 0, 9}, 3)), .half = true});
   EXPECT_EQ(fetch(skewed.shifts), (std::vector{0, -1, 0}));
-  EXPECT_EQ(search<float>({0.07F, 0.97F}, 1, 0.1F, {.cell = Cell<float>::box(place<float>({1}))}).indices.size() % 2, 0);
-  EXPECT_EQ(fetch(search({0.1, 1e6 + 0.9}, 1, 0.3, {.cell = Doubles::box(place<double>({1}))}).shifts), (std::vector{-1000001, 1000001}));
+  EXPECT_EQ(search<float>({0.07F, 0.97F}, 1, 0.1F, {.cell = Cell<float>::box(place<float>({1}))})
+                    .indices.size() %
+                2,
+            0);
+  EXPECT_EQ(
+      fetch(search({0.1, 1e6 + 0.9}, 1, 0.3, {.cell = Doubles::box(place<double>({1}))}).shifts),
+      (std::vector{-1000001, 1000001}));
 }
 
 TEST_P(NeighborSearch, RefusesBadInput) {
   std::vector<double> many(6000, 1);
   many[4001] = INFINITY;
   EXPECT_TRUE(refuses("points has inf at row 2000, column 1", [&] { search(many, 2, 1); }));
-  EXPECT_TRUE(refuses("queries has NaN at row 0", [&] { search({1}, 1, 1, {.queries = place_rows<double>({NAN}, 1)}); }));
+  EXPECT_TRUE(refuses("queries has NaN at row 0",
+                      [&] { search({1}, 1, 1, {.queries = place_rows<double>({NAN}, 1)}); }));
   EXPECT_TRUE(refuses("radius must be", [&] { search({1}, 1, -1); }));
-  EXPECT_TRUE(refuses("radius has -1", [&] { neighbors(place_rows<double>({1}, 1), place<double>({-1}), {}, context); }));
-  EXPECT_TRUE(refuses("half", [&] { search({1}, 1, 1, {.queries = place_rows<double>({1}, 1), .half = true}); }));
+  EXPECT_TRUE(refuses("radius has -1", [&] {
+    neighbors(place_rows<double>({1}, 1), place<double>({-1}), {}, context);
+  }));
+  EXPECT_TRUE(refuses(
+      "half", [&] { search({1}, 1, 1, {.queries = place_rows<double>({1}, 1), .half = true}); }));
   const auto in_cell = [&](const std::vector<double>& cell, double x, double radius) {
-    return [=, this] { search({x, 0}, 2, radius, {.cell = Cell<double>::vectors(place_rows(cell, 2))}); };
+    return [=, this] {
+      search({x, 0}, 2, radius, {.cell = Cell<double>::vectors(place_rows(cell, 2))});
+    };
   };
   EXPECT_TRUE(refuses("flat", in_cell({1, 1, 2, 2}, 0, 1)));
   EXPECT_TRUE(refuses("flat", in_cell({1, 0, 0, NAN}, 0, 1)));

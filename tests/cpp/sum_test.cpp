@@ -27,18 +27,23 @@ class Sum : public Backend {
     using Limits = std::numeric_limits<T>;
     const int spread = pick({0, 3, 20, 60, Limits::max_exponent, 2 * Limits::max_exponent});
     const int lowest = Limits::min_exponent - Limits::digits;
-    const int centre = pick({0, lowest + 5, Limits::max_exponent - 5, between(lowest, Limits::max_exponent)});
+    const int centre =
+        pick({0, lowest + 5, Limits::max_exponent - 5, between(lowest, Limits::max_exponent)});
     const int stretch = pick({count + 1, 3000});
     std::vector<T> values(count);
     for (int i = 0; i < count; ++i) {
       const int drift = i / stretch % 3 * 30;  // so that fast paths have to move their windows
-      const int exponent = std::clamp(centre - drift + between(-spread, spread), lowest, Limits::max_exponent - 4);
+      const int exponent =
+          std::clamp(centre - drift + between(-spread, spread), lowest, Limits::max_exponent - 4);
       values[i] = one_in(50) ? 0 : static_cast<T>(std::ldexp(normal(), exponent));
     }
     if (one_in(2)) {  // cancel nearly everything
       for (int i = 1; i < count / 2; ++i) values[count - i] = -values[i];
     }
-    if (count > 0 && one_in(8)) values[between(0, count - 1)] = pick({Limits::infinity(), Limits::quiet_NaN(), Limits::max()});
+    if (count > 0 && one_in(8)) {
+      values[between(0, count - 1)] =
+          pick({Limits::infinity(), Limits::quiet_NaN(), Limits::max()});
+    }
     return values;
   }
 
@@ -47,11 +52,13 @@ class Sum : public Backend {
     const std::vector<T> values = random_values<T>(count);
     const int skipped = std::min(between(0, 3), count);  // so that the start is not aligned
     const T expected = reference::sum(std::vector(values.begin() + skipped, values.end()));
-    const T found = sum(View<const T, 1>(place(values).data() + skipped, {count - skipped}, device), context);
+    const T found =
+        sum(View<const T, 1>(place(values).data() + skipped, {count - skipped}, device), context);
     if (std::isnan(expected)) {
       EXPECT_TRUE(std::isnan(found));
     } else {
-      EXPECT_EQ(std::bit_cast<std::uint64_t>(double{found}), std::bit_cast<std::uint64_t>(double{expected}))
+      EXPECT_EQ(std::bit_cast<std::uint64_t>(double{found}),
+                std::bit_cast<std::uint64_t>(double{expected}))
           << found << " for " << expected;
     }
   }

@@ -2,10 +2,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+import motes
 import numpy as np
 import pytest
-
-import motes
 
 
 def require_gpu(why_not):
@@ -55,7 +54,9 @@ def array_kind(library, device):
         return Kind(library, np.asarray, np.asarray)
     module = pytest.importorskip(library)
     if library == "torch":
-        return Kind(library, lambda x: module.as_tensor(x, device=device), lambda x: x.cpu().numpy())
+        return Kind(
+            library, lambda x: module.as_tensor(x, device=device), lambda x: x.cpu().numpy()
+        )
     if library == "cupy":
         return Kind(library, module.asarray, module.asnumpy)
     return Kind(library, lambda x: module.device_put(x, module.devices(device)[0]), np.asarray)

@@ -39,14 +39,17 @@ std::vector<Peak> hough_peaks(motes::View<const T, 2> hits, const motes::HoughOp
     const std::array<double, 3> hit{hits(i, 0), hits(i, 1), hits(i, 2)};
     const double turn = std::atan2(hit[1], hit[0]) / (2 * pi);
     const double polar = std::atan2(std::hypot(hit[0], hit[1]), hit[2]) / pi;
-    const int sector = std::min(static_cast<int>((turn < 0 ? turn + 1 : turn) * options.sectors), options.sectors - 1);
-    const int theta = std::min(static_cast<int>(polar * options.theta_bins), options.theta_bins - 1);
+    const int sector = std::min(static_cast<int>((turn < 0 ? turn + 1 : turn) * options.sectors),
+                                options.sectors - 1);
+    const int theta =
+        std::min(static_cast<int>(polar * options.theta_bins), options.theta_bins - 1);
     const auto x = static_cast<float>(hit[0]);
     const auto y = static_cast<float>(hit[1]);
     for (int k = 0; k < phi_bins; ++k) {
       const float rho = (x * x + y * y) / 2 / (x * cosines[k] + y * sines[k]);
       if (rho_min < rho && rho <= rho_max) {
-        ++votes(sector * options.theta_bins + theta, std::min(static_cast<int>((rho - rho_min) / rho_step), rho_bins - 1), k);
+        ++votes(sector * options.theta_bins + theta,
+                std::min(static_cast<int>((rho - rho_min) / rho_step), rho_bins - 1), k);
       }
     }
   }
@@ -57,7 +60,8 @@ std::vector<Peak> hough_peaks(motes::View<const T, 2> hits, const motes::HoughOp
       for (int k = 0; k < phi_bins; ++k) {
         const int own = votes(s, r, k);
         if (own >= options.threshold && own > votes(s, r - 1, k) && own >= votes(s, r + 1, k) &&
-            own > votes(s, r, (k + phi_bins - 1) % phi_bins) && own >= votes(s, r, (k + 1) % phi_bins)) {
+            own > votes(s, r, (k + phi_bins - 1) % phi_bins) &&
+            own >= votes(s, r, (k + 1) % phi_bins)) {
           peaks.push_back({s / options.theta_bins, s % options.theta_bins, r, k, own});
         }
       }

@@ -13,7 +13,9 @@ using Point = std::vector<double>;
 
 inline double squared_distance(const Point& a, const Point& b) {
   double total = 0;
-  for (std::size_t axis = 0; axis < a.size(); ++axis) total += (a[axis] - b[axis]) * (a[axis] - b[axis]);
+  for (std::size_t axis = 0; axis < a.size(); ++axis) {
+    total += (a[axis] - b[axis]) * (a[axis] - b[axis]);
+  }
   return total;
 }
 
@@ -42,8 +44,11 @@ inline Mode climb(const Density& density, Point at, double tol, int max_iter) {
     for (std::size_t i = 0; i < density.points.size(); ++i) {
       const double squared = squared_distance(density.points[i], at);
       if (squared > window * window) continue;
-      const long double weight = density.weights[i] * (density.gaussian ? std::exp(-squared / (2 * h * h)) : 1);
-      for (std::size_t a = 0; a < at.size(); ++a) sums[a] += weight * (density.points[i][a] - static_cast<long double>(at[a]));
+      const long double weight =
+          density.weights[i] * (density.gaussian ? std::exp(-squared / (2 * h * h)) : 1);
+      for (std::size_t a = 0; a < at.size(); ++a) {
+        sums[a] += weight * (density.points[i][a] - static_cast<long double>(at[a]));
+      }
       pull += weight;
       mass += density.weights[i];
     }
@@ -56,17 +61,22 @@ inline Mode climb(const Density& density, Point at, double tol, int max_iter) {
 }
 
 inline std::vector<Point> merge(std::vector<Mode> modes, double bandwidth) {
-  std::ranges::sort(modes, std::greater{}, [](const Mode& mode) { return std::pair(mode.mass, mode.position); });
+  std::ranges::sort(modes, std::greater{},
+                    [](const Mode& mode) { return std::pair(mode.mass, mode.position); });
   std::vector<Point> centres;
   for (const Mode& mode : modes) {
-    const auto covers = [&](const Point& centre) { return squared_distance(centre, mode.position) <= bandwidth * bandwidth; };
+    const auto covers = [&](const Point& centre) {
+      return squared_distance(centre, mode.position) <= bandwidth * bandwidth;
+    };
     if (mode.mass > 0 && std::ranges::none_of(centres, covers)) centres.push_back(mode.position);
   }
   return centres;
 }
 
 inline std::int64_t nearest(const std::vector<Point>& centres, const Point& point) {
-  return std::ranges::min_element(centres, {}, [&](const Point& centre) { return squared_distance(centre, point); }) - centres.begin();
+  return std::ranges::min_element(
+             centres, {}, [&](const Point& centre) { return squared_distance(centre, point); }) -
+         centres.begin();
 }
 
 inline double estimate_bandwidth(const std::vector<Point>& points, double quantile) {
@@ -75,7 +85,8 @@ inline double estimate_bandwidth(const std::vector<Point>& points, double quanti
   long double total = 0;
   std::vector<double> squared(points.size());
   for (const Point& from : points) {
-    std::ranges::transform(points, squared.begin(), [&](const Point& to) { return squared_distance(from, to); });
+    std::ranges::transform(points, squared.begin(),
+                           [&](const Point& to) { return squared_distance(from, to); });
     std::ranges::nth_element(squared, squared.begin() + rank);
     total += std::sqrt(squared[rank]);
   }

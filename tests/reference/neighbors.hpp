@@ -27,7 +27,8 @@ struct System {
 
 /// Row `own` of the list, in sorted order. `own` is −1 for a separate query.
 template <class T>
-std::vector<Neighbor<T>> neighbors_of(const T* query, T radius, int own, bool half, const System<T>& system) {
+std::vector<Neighbor<T>> neighbors_of(const T* query, T radius, int own, bool half,
+                                      const System<T>& system) {
   const int d = system.dimensions;
   const std::vector<int> none(d);
   std::vector<Neighbor<T>> row;
@@ -50,7 +51,9 @@ std::vector<Neighbor<T>> neighbors_of(const T* query, T radius, int own, bool ha
       if (squared <= radius * radius && (half ? is_later : !is_itself)) row.push_back(pair);
 
       int k = d - 1;
-      for (; k >= 0 && pair.shift[k] == system.most_shift[k]; --k) pair.shift[k] = -system.most_shift[k];
+      for (; k >= 0 && pair.shift[k] == system.most_shift[k]; --k) {
+        pair.shift[k] = -system.most_shift[k];
+      }
       more = k >= 0;
       if (more) ++pair.shift[k];
     }

@@ -21,7 +21,8 @@ T sum(const std::vector<T>& values) {
   std::vector<std::int64_t> bits(2400);
   for (const T value : values) {
     int exponent = 0;
-    const auto mantissa = static_cast<std::int64_t>(std::ldexp(std::frexp(double{value}, &exponent), 53));
+    const auto mantissa =
+        static_cast<std::int64_t>(std::ldexp(std::frexp(double{value}, &exponent), 53));
     bits[exponent - 53 - lowest] += mantissa % (1 << 26);
     bits[exponent - 53 - lowest + 26] += mantissa / (1 << 26);
   }

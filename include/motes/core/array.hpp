@@ -50,10 +50,10 @@ struct ElementType {
 
   template <class T>
   static constexpr ElementType of() {
-    const Kind kind = std::is_same_v<T, bool>                     ? Kind::boolean
-                      : std::is_floating_point_v<T>               ? Kind::floating
+    const Kind kind = std::is_same_v<T, bool>                    ? Kind::boolean
+                      : std::is_floating_point_v<T>              ? Kind::floating
                       : std::is_signed_v<T> || std::is_enum_v<T> ? Kind::integer
-                                                                  : Kind::other;
+                                                                 : Kind::other;
     return {.kind = kind, .bytes = sizeof(T)};
   }
 };

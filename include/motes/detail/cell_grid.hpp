@@ -49,13 +49,14 @@ struct CellGrid {
 
   MOTES_SHARED std::uint32_t wind(std::int64_t x, std::int64_t y, std::int64_t z) const {
     return (static_cast<std::uint32_t>(x) + static_cast<std::uint32_t>(y) * row_stride +
-            static_cast<std::uint32_t>(z) * plane_stride) & mask;
+            static_cast<std::uint32_t>(z) * plane_stride) &
+           mask;
   }
 
   template <class T>
   MOTES_SHARED std::int32_t key_of(const T (&at)[3]) const {
-    return table_start + static_cast<std::int32_t>(
-                             wind(cell_along(0, at[0]), cell_along(1, at[1]), cell_along(2, at[2])));
+    return table_start + static_cast<std::int32_t>(wind(cell_along(0, at[0]), cell_along(1, at[1]),
+                                                        cell_along(2, at[2])));
   }
 
   /// Covers every cell within `reach` of `box` once. Runs that would overlap are merged.

@@ -96,7 +96,7 @@ struct GridSearch {
     T squared = 0;
     for (int axis = 0; axis < 3; ++axis) {
       const T step = (points.coordinates[axis][site] - query.at[axis]) * test.scale;
-      squared += step * step;
+      squared += unfused_product(step, step);
     }
     return squared;
   }

@@ -102,7 +102,9 @@ struct PairGeometry {
       if (cloud.images == nullptr || axis >= dimensions) continue;
       double moved = at[axis];
       for (int k = 0; k < dimensions; ++k) {
-        if (is_periodic(k)) moved += unfused_product<double>(record(cloud, image)[1 + k], cell_entry(set, k, axis));
+        if (is_periodic(k)) {
+          moved += unfused_product<double>(record(cloud, image)[1 + k], cell_entry(set, k, axis));
+        }
       }
       at[axis] = static_cast<T>(moved);
     }
@@ -140,7 +142,9 @@ class Pair {
     if (geometry_.points.images == nullptr) return direct;
     T offset = 0;
     for (int k = 0; k < geometry_.dimensions; ++k) {
-      if (geometry_.is_periodic(k)) offset += unfused_product(static_cast<T>(shift(k)), geometry_.cell_entry(set_, k, axis));
+      if (geometry_.is_periodic(k)) {
+        offset += unfused_product(static_cast<T>(shift(k)), geometry_.cell_entry(set_, k, axis));
+      }
     }
     return direct + offset;
   }

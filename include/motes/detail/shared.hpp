@@ -38,7 +38,8 @@ struct Sets {
   /// Whether this set's bounds are in order, and the first and last are where they must be.
   MOTES_SHARED bool is_sound(int set) const {
     const Range<std::int64_t> own = rows_of(set);
-    return own.begin <= own.end && (set > 0 || own.begin == 0) && (set < count - 1 || own.end == rows);
+    return own.begin <= own.end && (set > 0 || own.begin == 0) &&
+           (set < count - 1 || own.end == rows);
   }
 
   MOTES_SHARED int set_of(std::int64_t row) const {

@@ -19,6 +19,8 @@ void scan(const Call& call, const int32_t* values, Sum* sums, int64_t count) {
 
 }  // namespace
 
+int64_t read(Call& call, const int64_t* value) { return fetch(call, value); }
+
 void exclusive_sum(const Call& call, const int32_t* values, int32_t* sums, int64_t count) {
   scan(call, values, sums, count);
 }
@@ -27,7 +29,8 @@ void exclusive_sum(const Call& call, const int32_t* values, int64_t* sums, int64
   scan(call, values, sums, count);
 }
 
-int64_t select_flagged(Call& call, View<const int32_t, 1> values, const bool* flags, int32_t* selected) {
+int64_t select_flagged(Call& call, View<const int32_t, 1> values, const bool* flags,
+                       int32_t* selected) {
   const auto count = call.scratch<int64_t>(1);
   run_cub(call, "selecting", [&](void* scratch, std::size_t& bytes) {
     return cub::DeviceSelect::Flagged(scratch, bytes, values.data(), flags, selected, count.data(),

@@ -8,7 +8,8 @@ namespace motes::cuda {
 
 inline Shape strided_shape(const Call& call, int64_t count, int blocks_per_multiprocessor) {
   Shape shape = thread_per_item(count);
-  shape.blocks = std::min<int64_t>(shape.blocks, blocks_per_multiprocessor * limits(call.device()).multiprocessors);
+  shape.blocks = std::min<int64_t>(
+      shape.blocks, blocks_per_multiprocessor * limits(call.device()).multiprocessors);
   return shape;
 }
 
@@ -23,7 +24,8 @@ void for_each(const Call& call, int64_t count, const Function& function) {
 }
 
 template <class Function>
-__global__ void find_largest(int64_t count, const __grid_constant__ Function function, long long* key) {
+__global__ void find_largest(int64_t count, const __grid_constant__ Function function,
+                             long long* key) {
   double most = 0;
   for (int64_t index = thread_in_grid(); index < count; index += grid_size()) {
     most = fmax(most, function(index));

@@ -15,7 +15,9 @@ __device__ inline int block_size() { return static_cast<int>(blockDim.x); }
 __device__ inline int block_index() { return static_cast<int>(blockIdx.x); }
 __device__ inline int lane_index() { return static_cast<int>(threadIdx.x % warp_size); }
 __device__ inline int warp_in_block() { return static_cast<int>(threadIdx.x / warp_size); }
-__device__ inline int64_t thread_in_grid() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
+__device__ inline int64_t thread_in_grid() {
+  return int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+}
 __device__ inline int64_t grid_size() { return int64_t{gridDim.x} * blockDim.x; }
 __device__ inline int64_t warp_in_grid() { return thread_in_grid() / warp_size; }
 
@@ -88,7 +90,8 @@ __device__ inline bool is_last_block(unsigned* arrivals) {
   return __syncthreads_or(last) != 0;
 }
 
-/// The first step of a kernel that is launched with `Start::early`. It lets the next start early too.
+/// The first step of a kernel that is launched with `Start::early`. It lets the next start early
+/// too.
 __device__ inline void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   cudaGridDependencySynchronize();
@@ -103,6 +106,8 @@ __device__ T load_fresh(const T* address) {
 }
 
 /// Polls `Call::stop_flag`, if there is one, with one answer for the whole warp.
-__device__ inline bool should_stop(const int* flag) { return flag != nullptr && any_lane(load_fresh(flag) != 0); }
+__device__ inline bool should_stop(const int* flag) {
+  return flag != nullptr && any_lane(load_fresh(flag) != 0);
+}
 
 }  // namespace motes::cuda

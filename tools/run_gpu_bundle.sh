@@ -1,0 +1,65 @@
+#!/usr/bin/env bash
+# Tests and times motes on a GPU host, with no network.
+#
+#   run.sh                  the tests, then the sanitizers
+#   run.sh tests            C++ and Python, failing if there is no GPU
+#   run.sh sanitize [TOOL]  compute-sanitizer's memcheck and racecheck, or the tools named
+#   run.sh bench [ROW...]   as `python -m benchmarks`
+#
+# The host's python3 must be 3.12 or later, with motes's dependencies, pytest, Hypothesis, SciPy,
+# scikit-learn and PyTorch. MOTES_DATA may name the folder of public data.
+set -euo pipefail
+cd "$(dirname "$0")"
+
+export PYTHONPATH=$PWD/site PYTHONUNBUFFERED=1 MOTES_REQUIRE_GPU=1
+export MOTES_BENCH=$PWD/bin/motes_bench MOTES_PEERS=$PWD/peers
+[ -d site/motes ] || python3 -m zipfile --extract motes-*.whl site
+limit=${MOTES_TIME_LIMIT:-900}
+
+# Runs a command for each word at once, and prints what each printed.
+side_by_side() {
+  local command=$1 logs jobs=() status=0
+  shift
+  logs=$(mktemp -d)
+  for word; do
+    "$command" "$word" >"$logs/$word" 2>&1 &
+    jobs+=($!)
+  done
+  for job in "${jobs[@]}"; do wait "$job" || status=1; done
+  tail -n 60 "$logs"/*
+  rm -r "$logs"
+  return $status
+}
+
+test_part() {
+  case $1 in
+    python) timeout "$limit" python3 -m pytest -q -rs -p no:cacheprovider tests/python ;;
+    example) timeout "$limit" bin/example_sph_density ;;
+    *) timeout "$limit" bin/motes_tests --gtest_brief=1 --gtest_filter="*/$1" ;;
+  esac
+}
+
+# The sanitizers are slow, so they take fewer random cases. Core's tests fail allocations on purpose.
+sanitize_suite() {
+  MOTES_TEST_SCALE=${MOTES_TEST_SCALE:-0.1} timeout "$limit" compute-sanitizer --tool "$tool" \
+    --error-exitcode 1 --print-limit 5 bin/motes_tests --gtest_brief=1 --gtest_filter="$1.*/cuda"
+}
+
+tests() { side_by_side test_part cuda avx512 avx2 python example; }
+
+sanitize() {
+  local status=0
+  for tool in ${*:-memcheck racecheck}; do
+    echo "compute-sanitizer --tool $tool"
+    side_by_side sanitize_suite Sum Hough NeighborSearch MeanShift Assign || status=1
+  done
+  return $status
+}
+
+case ${1:-all} in
+  all) tests && sanitize ;;
+  tests) tests ;;
+  sanitize) sanitize "${@:2}" ;;
+  bench) python3 -m benchmarks "${@:2}" ;;
+  *) sed -n '2,10s/^# \?//p' run.sh >&2 && exit 2 ;;
+esac
