@@ -13,7 +13,7 @@ def match(
 ) -> torch.Tensor:
     """The prediction for each target, as (images, targets), with -1 for padding.
 
-    `logits` and `boxes` are (images, predictions, ...), and the targets are padded to (images, targets, ...).
+    `logits` and `boxes` are (images, predictions, ...), and the targets are padded likewise.
     """
     predictions = logits.shape[1]
     scores = logits.softmax(-1).gather(2, labels[:, None, :].expand(-1, predictions, -1))

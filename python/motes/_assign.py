@@ -19,6 +19,11 @@ class Status(IntEnum):
     INFEASIBLE = 1
     INVALID = 2
 
+    def __array_ufunc__(self, ufunc: object, method: str, *inputs: object, **options: Any) -> Any:
+        """Lets CuPy, which takes only plain integers, compare its arrays with a status."""
+        plain = [int(value) if isinstance(value, Status) else value for value in inputs]
+        return getattr(ufunc, method)(*plain, **options)
+
 
 @dataclass(slots=True, repr=False, eq=False)
 class Assignment:

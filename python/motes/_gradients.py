@@ -15,7 +15,7 @@ def needs_gradients(points: object, *others: object) -> bool:
 
 
 def attach_gradients(found: Any, points: Any, queries: Any, cell: Any, offsets: Any) -> None:
-    """Rebuilds the vectors from PyTorch operations. The values stay the native ones, bit for bit."""
+    """Rebuilds the vectors from PyTorch operations. The values keep their native bits."""
     torch = sys.modules["torch"]
     dtype = (found.distances if found.vectors is None else found.vectors).dtype
 

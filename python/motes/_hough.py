@@ -57,8 +57,8 @@ def hough_peaks(
 
     >>> on_a_circle = [[x, 2000 - (2000**2 - x**2) ** 0.5, x] for x in (100, 200, 300, 400, 500)]
     >>> peaks = motes.hough_peaks(on_a_circle, threshold=5)
-    >>> peaks.rho.round().tolist(), peaks.phi.round(2).tolist()
-    x
+    >>> print(f"radius {peaks.rho[0]:.0f}, towards {peaks.phi[0]:.2f}")
+    radius 2006, towards 1.57
     """
     points = Argument("hits", hits)
     caller = Caller(points, device)

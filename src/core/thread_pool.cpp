@@ -41,7 +41,7 @@ struct Job {
   std::exception_ptr failure{};
 
   template <class Action>
-  void guarded(Action action) noexcept {
+  void guarded(const Action& action) noexcept {
     try {
       action();
     } catch (...) {

@@ -92,7 +92,7 @@ std::vector<T> fetch(const Array<T, Rank>& array) {
 
 /// Checks that `action` throws an `Exception` whose message holds `part`.
 template <class Exception = InvalidArgument, class Action>
-testing::AssertionResult refuses(std::string_view part, Action action) {
+testing::AssertionResult refuses(std::string_view part, const Action& action) {
   try {
     action();
   } catch (const Exception& error) {
