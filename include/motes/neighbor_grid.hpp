@@ -30,7 +30,7 @@ class NeighborGridView {
                            geometry.home_image(geometry.queries, row),
                            row,
                            geometry.queries.sets.set_of(row)};
-    geometry.locate(geometry.queries, query.image, query.set, query.at);
+    locate(geometry, geometry.queries, search_.grids[query.set], query.image, query.at);
     search_.for_each_image(query, [&](std::int32_t image) { visit(search_.pair(query, image)); });
   }
 

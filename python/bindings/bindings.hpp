@@ -71,8 +71,8 @@ class Setting final : Allocator {
   }
 
  private:
-  std::shared_ptr<void> allocate(ElementType type, std::int64_t count, Device device,
-                                 CUstream_st* stream) override;
+  std::shared_ptr<void> allocate(ElementType type, std::span<const std::int64_t> shape,
+                                 Device device, CUstream_st* stream) override;
 
   nb::object allocate_;
   Context context_;

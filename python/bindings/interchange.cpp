@@ -1,5 +1,6 @@
 #include <nanobind/stl/string_view.h>
 
+#include <algorithm>
 #include <array>
 #include <functional>
 #include <numeric>
@@ -8,6 +9,8 @@
 
 namespace motes::python {
 namespace {
+
+using Shape = std::span<const std::int64_t>;
 
 /// The deleter of memory that belongs to a Python array.
 struct PythonOwner {
@@ -26,16 +29,22 @@ std::string name_of(ElementType type) {
          std::to_string(8 * type.bytes);
 }
 
-nb::object part_of_python_array(const PythonOwner& owner, std::int64_t first,
-                                std::span<const std::int64_t> extents) {
-  const std::int64_t count =
-      std::accumulate(extents.begin(), extents.end(), std::int64_t{1}, std::multiplies{});
+std::int64_t count_of(Shape shape) {
+  return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies{});
+}
+
+nb::tuple as_tuple(Shape shape) {
+  nb::list extents;
+  for (const std::int64_t extent : shape) extents.append(extent);
+  return nb::tuple(extents);
+}
+
+/// A result is the whole of its array, or else a piece of a flat one.
+nb::object part_of_python_array(const PythonOwner& owner, std::int64_t first, Shape shape) {
   nb::object array = nb::borrow(owner.array);
-  if (count != owner.count) array = array[nb::slice(first, first + count)];
-  if (extents.size() == 1) return array;
-  nb::list shape;
-  for (const std::int64_t extent : extents) shape.append(extent);
-  return array.attr("reshape")(nb::tuple(shape));
+  if (count_of(shape) == owner.count) return array;
+  array = array[nb::slice(first, first + count_of(shape))];
+  return shape.size() == 1 ? array : array.attr("reshape")(as_tuple(shape));
 }
 
 }  // namespace
@@ -74,8 +83,7 @@ Setting::Setting(const nb::tuple& setting) : allocate_(setting[2]) {
   if (!setting[0].is_none()) {
     context_.device = Device::parse(nb::cast<std::string_view>(setting[0]));
   }
-  context_.stream = reinterpret_cast<CUstream_st*>(
-      nb::cast<std::uintptr_t>(setting[1]));  // NOLINT(performance-no-int-to-ptr)
+  context_.stream = reinterpret_cast<CUstream_st*>(nb::cast<std::uintptr_t>(setting[1]));
   if (!allocate_.is_none()) context_.allocator = this;
   context_.cancelled = [] {
     const nb::gil_scoped_acquire held;
@@ -93,19 +101,20 @@ Setting::Setting(const nb::tuple& setting) : allocate_(setting[2]) {
   }
 }
 
-std::shared_ptr<void> Setting::allocate(ElementType type, std::int64_t count, Device device,
+std::shared_ptr<void> Setting::allocate(ElementType type, Shape shape, Device device,
                                         CUstream_st* stream) {
-  if (!device.is_cuda()) return default_allocator().allocate(type, count, device, stream);
+  if (!device.is_cuda()) return default_allocator().allocate(type, shape, device, stream);
   const nb::gil_scoped_acquire held;
-  const std::int64_t length = std::max<std::int64_t>(count, 1);  // so that it has an address
-  const nb::object made = allocate_(length, name_of(type).c_str());
+  // An empty array is cut from one that has an address.
+  const bool is_empty = std::ranges::count(shape, 0) > 0;
+  const nb::object wanted = is_empty ? nb::make_tuple(1) : as_tuple(shape);
+  const nb::object made = allocate_(wanted, name_of(type).c_str());
   if (made.is_none()) {
-    throw OutOfMemory("cannot allocate " + std::to_string(length) + " " + name_of(type) +
-                      " values on " + device.name());
+    throw OutOfMemory("cannot allocate an array of " + name_of(type) + " with shape " +
+                      nb::str(wanted).c_str() + " on " + device.name());
   }
-  auto* const data = reinterpret_cast<void*>(
-      nb::cast<std::uintptr_t>(made[1]));  // NOLINT(performance-no-int-to-ptr)
-  return {data, PythonOwner{nb::object(made[0]).release().ptr(), length}};
+  return {reinterpret_cast<void*>(nb::cast<std::uintptr_t>(made[1])),
+          PythonOwner{nb::object(made[0]).release().ptr(), is_empty ? 1 : count_of(shape)}};
 }
 
 nb::object export_array(const void* data, std::span<const std::int64_t> extents,

@@ -13,8 +13,8 @@ from motes import _motes
 Array: TypeAlias = Any
 """An array of the caller's kind."""
 
-Allocate: TypeAlias = Callable[[int, str], tuple[Array, int] | None]
-"""Makes a flat GPU array of a length and dtype, with its address. Gives None if memory is short."""
+Allocate: TypeAlias = Callable[[tuple[int, ...], str], tuple[Array, int] | None]
+"""Makes a GPU array of a shape and dtype, with its address. Gives None if memory is short."""
 
 LEGACY_STREAM = 1  # DLPack's name for CUDA's stream 0
 
@@ -69,6 +69,11 @@ def _numpy_name(dtype: np.dtype[Any]) -> str:
     return dtype.name  # which takes microseconds
 
 
+@cache
+def _torch_name(dtype: object) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
 class Torch(Library):
     def __init__(self) -> None:
         self.torch = sys.modules["torch"]
@@ -83,9 +88,9 @@ class Torch(Library):
     def _allocator(self, index: int) -> Allocate:
         torch, device = self.torch, self.torch.device("cuda", index)
 
-        def allocate(count: int, dtype: str) -> tuple[Array, int] | None:
+        def allocate(shape: tuple[int, ...], dtype: str) -> tuple[Array, int] | None:
             try:
-                made = torch.empty(count, dtype=getattr(torch, dtype), device=device)
+                made = torch.empty(shape, dtype=getattr(torch, dtype), device=device)
             except torch.OutOfMemoryError:
                 return None
             return made, made.data_ptr()
@@ -96,16 +101,16 @@ class Torch(Library):
         return x.detach() if x.requires_grad else x
 
     def dtype_of(self, x: Array) -> str:
-        return str(x.dtype)[len("torch.") :]
+        return _torch_name(x.dtype)
 
     def is_contiguous(self, x: Array) -> bool:
         return bool(x.is_contiguous())
 
     def contiguous(self, x: Array, dtype: str) -> Array:
         wanted = getattr(self.torch, dtype)
-        if x.dtype != wanted:
-            x = x.to(wanted)
-        return x.resolve_neg().contiguous()
+        if x.dtype is wanted and x.is_contiguous() and not x.is_neg():
+            return x
+        return x.to(wanted).resolve_neg().contiguous()
 
     def flat(self, x: Array) -> Array:
         return (
@@ -144,10 +149,10 @@ class CuPy(Library):
         return (x.T if x.flags.f_contiguous else x).ravel()
 
     def queue_of(self, x: Array) -> tuple[int, Allocate | None]:
-        def allocate(count: int, dtype: str) -> tuple[Array, int] | None:
+        def allocate(shape: tuple[int, ...], dtype: str) -> tuple[Array, int] | None:
             try:
                 with x.device:
-                    made = self.cupy.empty(count, dtype)
+                    made = self.cupy.empty(shape, dtype)
             except self.cupy.cuda.memory.OutOfMemoryError:
                 return None
             return made, made.data.ptr

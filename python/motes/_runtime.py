@@ -39,7 +39,7 @@ def set_threads(n: int) -> None:
 
 
 def release_cached_memory() -> None:
-    """Hands the GPU memory that motes keeps for scratch back to the driver."""
+    """Gives back the host and GPU memory that motes keeps for later calls."""
     _motes.release_cached_memory()
 
 

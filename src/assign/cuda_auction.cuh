@@ -16,6 +16,8 @@ struct Auction {
   double epsilon;
   double largest_raise;
   int bids_per_block;
+  /// The last bids take the longest, and a finer phase or the forest does them better.
+  int unsold_at_end;
 };
 
 inline constexpr int auction_threads = 512;
@@ -76,8 +78,6 @@ template <class Cost>
 __global__ void __launch_bounds__(auction_threads, 2)
     run_auction(Prices<Cost, double> prices, Auction auction) {
   constexpr int warps = auction_threads / warp_size;
-  constexpr int unsold_at_end =
-      2;  // the last bids take the longest, and the forest does them better
   __shared__ double bests[warps];
   __shared__ double seconds[warps];
   __shared__ int favourites[warps];
@@ -102,6 +102,11 @@ __global__ void __launch_bounds__(auction_threads, 2)
                           std::bit_cast<double>(__ldcg(auction.lots + column)),
                       column);
     }
+    // A slight bias, which differs from row to row, keeps equal rows from all wanting one column.
+    const double bias =
+        auction.epsilon / 4 / auction_threads * ((threadIdx.x + 37U * row) % auction_threads);
+    choice.best += bias;
+    choice.second += bias;
     choice.merge_in_warp();
     if (lane_index() == 0) {
       bests[warp_in_block()] = choice.best;
@@ -129,7 +134,7 @@ __global__ void __launch_bounds__(auction_threads, 2)
       atomicAdd(&auction.counters[1], 1);
       next = next_row();
     }
-    bidder = sold >= size - unsold_at_end ? unmatched : next;
+    bidder = sold >= size - auction.unsold_at_end ? unmatched : next;
   }
 }
 

@@ -136,27 +136,31 @@ __device__ void grow_on_matrix(const Prices<Cost, Dual>& prices,
   }
 }
 
-/// Every phase with unbounded reach either matches a row or proves that none can be.
+struct MatrixReport {
+  bool is_finished;
+  Outcome outcome;
+};
+
+/// Every phase with unbounded reach either matches a row or proves that none can be. It gives up
+/// after `budget` rounds, with the duals still valid.
 template <class Cost, class Dual>
 __global__ void __launch_bounds__(forest_threads)
-    solve_on_matrix(Prices<Cost, Dual> prices, Forest<Dual, int32_t> forest, const int* stop,
-                    Sender<Outcome> sender) {
+    solve_on_matrix(Prices<Cost, Dual> prices, Forest<Dual, int32_t> forest, int64_t budget,
+                    const int* stop, Sender<MatrixReport> sender) {
   const auto grid = cooperative_groups::this_grid();
-  Outcome outcome = Outcome::solved;
-  for (Dual reach = 0, length = 0;;) {
+  MatrixReport report{false, Outcome::solved};
+  for (Dual reach = 0, length = 0; budget > 0 && !report.is_finished;) {
     const auto phase = run_phase(grid, forest, reach, Dual{0}, stop, [&](int round, int count) {
       grow_on_matrix(prices, forest, reach, round, count);
       grid.sync();
+      --budget;
     });
-    if (phase.free_rows == 0) break;
-    if (phase.paths == 0 && reach == far<Dual>) {
-      outcome = Outcome::infeasible;
-      break;
-    }
+    if (phase.paths == 0 && reach == far<Dual>) report = {true, Outcome::infeasible};
+    if (phase.free_rows == 0) report = {true, Outcome::solved};
     if (phase.length > 0) length = phase.length;
     reach = phase.paths == 0 ? far<Dual> : 3 * length;  // the next paths tend to be about as long
   }
-  if (grid.thread_rank() == 0) sender.post(outcome);
+  if (grid.thread_rank() == 0) sender.post(report);
 }
 
 }  // namespace motes::matching

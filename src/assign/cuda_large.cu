@@ -78,7 +78,7 @@ class LargeSolver {
     }
     // Treated as unbalanced, no phase moves the duals by more than it adds to the optimum.
     forest_.balanced = false;
-    return finish_on_matrix();
+    return search_matrix().outcome;
   }
 
  private:
@@ -96,6 +96,7 @@ class LargeSolver {
     ListReport report = list();
     if (report.hopeless_rows > 0) return Outcome::infeasible;
     bool warmed = !forest_.balanced;
+    const bool has_many_ties = report.tied_rows > rows_ / 4;
     for (int attempts = 1, fruitless = 0; report.free_rows > 0; ++attempts) {
       const int free_before = report.free_rows;
       solve_lists(report.spread);
@@ -105,10 +106,14 @@ class LargeSolver {
       fruitless += report.free_rows >= free_before ? 1 : 0;
       if (!warmed && report.free_rows > 0 && (report.free_rows > rows_ / 64 || attempts == 4)) {
         warmed = true;
+        if (has_many_ties) {  // which leave few distinct distances, and defeat lists and bids alike
+          const MatrixReport searched = search_matrix(rows_);
+          if (searched.is_finished) return searched.outcome;
+        }
         report = warm_up(report);
         fruitless = 0;
       } else if (report.free_rows > 0 && (fruitless == 3 || attempts == 24)) {
-        return finish_on_matrix();
+        return search_matrix().outcome;
       }
     }
     return Outcome::solved;
@@ -118,15 +123,7 @@ class LargeSolver {
     Mailbox<ListReport> mailbox(call_);
     launch(call_, list_rows<Cost>, thread_per_item(rows_ * warp_size, listing_threads), prices_,
            forest_, lists_, mailbox.sender());
-    const ListReport report = mailbox.receive();
-    if (std::getenv("MOTES_TRACE")) {
-      std::printf(
-          "  list free %d refuted %d spread %g at %.3f ms\n", report.free_rows, report.refuted_rows,
-          report.spread,
-          std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - began_)
-              .count());
-    }
-    return report;
+    return mailbox.receive();
   }
 
   void solve_lists(double spread) {
@@ -151,15 +148,12 @@ class LargeSolver {
             forest_threads, 0, 1, Start::together};
   }
 
-  Outcome finish_on_matrix() {
-    Mailbox<Outcome> mailbox(call_);
-    if (std::getenv("MOTES_TRACE")) {
-      std::printf("  dense forest, balanced %d\n", int(forest_.balanced));
-    }
+  MatrixReport search_matrix(int64_t budget = unbounded<int64_t>) {
+    Mailbox<MatrixReport> mailbox(call_);
     launch(
         call_, solve_on_matrix<Cost, Dual>,
         cooperative_shape(solve_on_matrix<Cost, Dual>, ceil_div(prices_.matrix.columns, warp_size)),
-        prices_, forest_, call_.stop_flag(), mailbox.sender());
+        prices_, forest_, budget, call_.stop_flag(), mailbox.sender());
     return mailbox.receive();
   }
 
@@ -188,22 +182,39 @@ class LargeSolver {
   /// From an ε at which all columns look alike down to one that tells a row's best few apart.
   ListReport hold_auctions(ListReport report) {
     const auto counters = call_.scratch<int>(2);
-    Auction auction{forest_.distances,
-                    counters.data(),
-                    (Key{1} << bit_length(rows_)) - 1,
-                    report.spread / list_length * static_cast<double>(rows_) / 8,
-                    0,
-                    4096};
-    auction.largest_raise = 8 * auction.epsilon;
-    if (std::is_integral_v<Cost>) auction.epsilon = std::min(auction.epsilon, narrow_integers);
+    Auction auction{forest_.distances, counters.data(), (Key{1} << bit_length(rows_)) - 1};
+    const double coarsest = std::is_integral_v<Cost> ? narrow_integers : unbounded<double>;
+    auction.epsilon =
+        std::min(report.spread / list_length * static_cast<double>(rows_) / 8, coarsest);
+    auction.unsold_at_end = 8;
     const Shape shape{
         std::min<int64_t>(resident_blocks(call_, run_auction<Cost>, auction_threads), rows_),
         auction_threads};
-    for (int phase = 0; phase < 24; ++phase, auction.epsilon /= 4) {
+    const auto run_phase = [&](int64_t bids_per_block) {
+      auction.bids_per_block = static_cast<int>(bids_per_block);
       launch(call_, open_auction, {1, 1024}, forest_, auction);
       launch(call_, run_auction<Cost>, shape, prices_, auction);
       launch(call_, close_auction, thread_per_item(rows_), forest_, auction,
              std::is_integral_v<Cost> ? integer_grid : 0);
+    };
+
+    const auto sold_in_a_trial = [&] {
+      auction.largest_raise = 8 * auction.epsilon;
+      run_phase(8 * ceil_div(rows_, shape.blocks));
+      return fetch(call_, counters.data() + 1);
+    };
+
+    // Clumps have gaps far wider than their lists show, which only a coarser ε crosses quickly.
+    const int64_t nearly_all = rows_ - rows_ / 16;
+    int sold = sold_in_a_trial();
+    while (sold < nearly_all && 8 * auction.epsilon <= coarsest) {
+      auction.epsilon *= 8;
+      const int before = std::exchange(sold, sold_in_a_trial());
+      if (sold < before + rows_ / 16) break;
+    }
+    for (int phase = 0; phase < 16; ++phase) {
+      auction.epsilon /= 4;
+      run_phase(4096);
       report = list();
       if (auction.epsilon < 0.3 * report.spread / list_length || report.spread == 0) break;
     }
@@ -223,7 +234,6 @@ class LargeSolver {
   Forest<Dual, int32_t> forest_{};
   Shortlists lists_{};
   Array<std::byte, 1> memory_;
-  std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
 };
 
 template <class Cost>

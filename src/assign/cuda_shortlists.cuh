@@ -27,6 +27,7 @@ struct ListReport {
   int free_rows;
   int refuted_rows;  // of those, the ones that were matched until the check
   int hopeless_rows;
+  int tied_rows;  // whose lists end in a tie
   /// A typical difference between the ends of a list, which sets the scale of a search.
   double spread;
 };
@@ -139,7 +140,9 @@ __global__ void __launch_bounds__(listing_threads)
       lists.columns[int64_t{row} * list_length + lane_index()] = column;
     }
     const double dearest = warp_max(reduced < far<double> ? reduced : -far<double>);
+    const bool is_tied = __popc(ballot(reduced == dearest)) > 1;
     if (lane_index() == 0) {
+      if (is_tied) atomicAdd(&lists.report->tied_rows, 1);
       forest.u[row] = reduced;
       lists.spreads[row] = reduced < far<double> ? dearest - reduced : 0;
       if (!(reduced < far<double>)) atomicAdd(&lists.report->hopeless_rows, 1);
@@ -163,7 +166,7 @@ __global__ void __launch_bounds__(listing_threads)
   if (lane_index() != 0) return;
   ListReport* const report = lists.report;
   sender.post({load_fresh(&report->free_rows), load_fresh(&report->refuted_rows),
-               load_fresh(&report->hopeless_rows), spread});
+               load_fresh(&report->hopeless_rows), load_fresh(&report->tied_rows), spread});
   *report = {};
   *lists.arrivals = 0;
 }
@@ -210,8 +213,9 @@ __device__ void relax_lists(const Team& team, const Forest<double, Index>& fores
   team.sync();
 #pragma unroll
   for (int k = 0; k < Edges; ++k) {
-    if ((better >> k & 1) != 0 && forest.distances[columns[k]] == offers[k])
+    if ((better >> k & 1) != 0 && forest.distances[columns[k]] == offers[k]) {
       forest.reach(columns[k], row, round);
+    }
   }
 }
 

@@ -1,19 +1,15 @@
 #include "core/memory.hpp"
 
-#include <sys/mman.h>
-
-#include <cstdlib>
 #include <cstring>
 #include <fstream>
 #include <optional>
 
 #include "core/check.hpp"
 #include "core/cuda/runtime.hpp"
+#include "core/host_pool.hpp"
 
 namespace motes {
 namespace {
-
-constexpr std::size_t huge_page = std::size_t{2} << 20;
 
 /// The first number after `label` in a file, if there is one.
 std::optional<double> number_in(const char* path, std::string_view label = "") {
@@ -24,28 +20,16 @@ std::optional<double> number_in(const char* path, std::string_view label = "") {
   return file >> number ? std::optional(number) : std::nullopt;
 }
 
-std::shared_ptr<void> allocate_on_host(std::size_t bytes) {
-  // Faulting in small pages takes longer than most engines take to fill them.
-  const bool huge = bytes >= 2 * huge_page;
-  void* data = nullptr;
-  if (!fits_in_host_memory(static_cast<double>(bytes)) ||
-      posix_memalign(&data, huge ? huge_page : Allocator::alignment, bytes) != 0) {
-    throw OutOfMemory(text("cannot allocate ", bytes, " bytes of host memory"));
-  }
-#ifdef MADV_HUGEPAGE
-  if (huge) madvise(data, bytes, MADV_HUGEPAGE);
-#endif
-  return {data, std::free};
-}
-
 class DefaultAllocator final : public Allocator {
  public:
-  std::shared_ptr<void> allocate(ElementType type, int64_t count, Device device,
+  std::shared_ptr<void> allocate(ElementType type, std::span<const int64_t> shape, Device device,
                                  CUstream_st* stream) override {
-    std::size_t bytes = 0;  // at least 1, so that empty arrays have an address too
-    if (__builtin_mul_overflow(std::max<int64_t>(count, 1), type.bytes, &bytes)) {
-      throw OutOfMemory(text("cannot allocate ", count, " elements of ", type.bytes, " bytes"));
+    std::size_t bytes = type.bytes;
+    for (const int64_t extent : shape) {
+      if (__builtin_mul_overflow(bytes, extent, &bytes))
+        throw OutOfMemory("cannot allocate an array of over 2^64 bytes");
     }
+    bytes = std::max<std::size_t>(bytes, 1);  // so that empty arrays have an address too
     return device.is_cuda() ? cuda::allocate(bytes, device, stream) : allocate_on_host(bytes);
   }
 };
@@ -65,7 +49,10 @@ Allocator& default_allocator() {
   return allocator;
 }
 
-void release_cached_memory() { cuda::trim_pools(); }
+void release_cached_memory() {
+  trim_host_pool();
+  cuda::trim_pools();
+}
 
 void copy_bytes(void* to, Device to_device, const void* from, Device from_device, std::size_t bytes,
                 CUstream_st* stream) {

@@ -69,9 +69,7 @@ class PeakFinder {
     // In quiet slices 8-bit counters do, and twice as many blocks run at once.
     const bool busy = hits_per_slice_ > 512;
     const int most_bytes = unlock_shared_memory(vote_in_tiles, call_.device());
-    const int threads = std::getenv("HT") ? std::atoi(std::getenv("HT"))
-                        : busy            ? most_voting_threads
-                                          : most_voting_threads / 2;
+    const int threads = busy ? most_voting_threads : most_voting_threads / 2;
     const int list_bytes = 2 * threads * static_cast<int>(sizeof(Hit<float>));
     const int bytes = busy && most_bytes >= 65536 + list_bytes ? 65536 : 32768;
     const bool slow = (hit_count_ + problem_.slices()) * transform_.phi_bins > int64_t{1} << 30;

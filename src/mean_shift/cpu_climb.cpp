@@ -33,7 +33,9 @@ class WindowQuestion {
   }
 
   bool is_small(std::size_t seeds, int32_t points) const {
-    return seeds <= (exact && width_ <= 4 ? 16 : 32) || points <= 32;
+    if (points <= 32) return true;
+    if (!exact || width_ > 4) return seeds <= 32;
+    return seeds <= (points > 2000 ? 4 : 16);
   }
 
   void answer(Descent& descent, std::span<const int32_t> members, const Open& open) {

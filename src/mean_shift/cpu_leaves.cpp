@@ -57,7 +57,9 @@ MOTES_SHARED void narrow_columns(PointList points, int first, const double* squa
   int64_t to = 0;
   for (int32_t i = 0; i < points.count; i += lanes) {
     const Doubles distance = simd::load(squared + i);
-    const Mask keep = within(distance, shell.outer) & ~within(distance, shell.inner);
+    const Mask near = within(distance, shell.outer);
+    if (near == 0) continue;  // predictably, as neighbours lie side by side
+    const Mask keep = near & ~within(distance, shell.inner);
 #pragma GCC unroll 17
     for (int k = 0; k < Count; ++k) {
       const Doubles values = simd::load(points.column(first + k) + i);

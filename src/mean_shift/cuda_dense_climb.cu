@@ -4,6 +4,7 @@
 #include "core/cuda/warp.cuh"
 #include "core/memory.hpp"
 #include "mean_shift/cuda_backend.hpp"
+#include "mean_shift/lists.hpp"
 
 namespace motes::shift::on_gpu {
 namespace {
@@ -233,6 +234,9 @@ class DenseClimber final : public Climber {
   }
 
   int climb(Call& call, View<const int32_t, 1> live, int step) override {
+    // With like seeds side by side, most tiles are given up after their first axes.
+    const List ordered =
+        along_curve(call, {hill_.seeds.positions, hill_.seeds.sets, hill_.seeds.width}, live);
     // Seeds go in runs whose marks take no more room than a few copies of the points.
     constexpr int64_t most_seeds = 8192;
     const int64_t words_per_seed = point_tiles_ * points_per_lane;
@@ -245,8 +249,9 @@ class DenseClimber final : public Climber {
                       : summing == Summing::ordered_flat ? move_seeds<Summing::ordered_flat>
                                                          : move_seeds<Summing::ordered_gaussian>;
     for (int64_t first = 0; first < live.size(); first += run) {
-      const Marks marks{live.data() + first, static_cast<int>(std::min(run, live.size() - first)),
-                        words.data(), words_per_seed, call.stop_flag()};
+      const Marks marks{ordered.data() + first,
+                        static_cast<int>(std::min(run, live.size() - first)), words.data(),
+                        words_per_seed, call.stop_flag()};
       launch(call, mark_windows,
              {ceil_div(marks.count, tile_seeds) * point_tiles_, mark_warps * warp_size}, hill_,
              marks);

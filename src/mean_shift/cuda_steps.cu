@@ -23,5 +23,6 @@ template void for_each(const Call&, int64_t, const FallBackOnPoints&);
 template void for_each(const Call&, int64_t, const GatherRows&);
 template void for_each(const Call&, int64_t, const StartSeeds&);
 template void for_each(const Call&, int64_t, const FinishSeeds&);
+template void for_each(const Call&, int64_t, const KeepHeavierRepeats&);
 
 }  // namespace motes::cuda

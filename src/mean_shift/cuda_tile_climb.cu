@@ -39,9 +39,12 @@ struct Window {
     const double squared = squared_distance(Width, point.at, seed);
     const bool within = squared <= square(scale.window);
     if constexpr (exact) {
+      uint64_t term[terms];
 #pragma unroll
-      for (int k = 0; k <= Width; ++k) {
-        sums[k] += within ? std::bit_cast<uint64_t>(point.term[k]) : 0;
+      for (int k = 0; k < terms; ++k) term[k] = std::bit_cast<uint64_t>(point.term[k]);
+      if (within) {
+#pragma unroll
+        for (int k = 0; k < terms; ++k) sums[k] += term[k];
       }
     } else {
       const double factor = totals.template add<summing, uint64_t>(
@@ -294,13 +297,11 @@ class TileClimber final : public Climber {
     const bool exact = hill_.support.summing == Summing::exact;
     // With few seeds the time is one warp's latency, so each warp takes fewer, for more steps.
     const int64_t warps_to_fill = (exact ? 16 : 4) * int64_t{limits(call.device()).multiprocessors};
-    const auto seeds_per_warp = static_cast<int>(std::bit_floor<uint64_t>(std::clamp<int64_t>(
-        live.size() / warps_to_fill, 1,
-        exact ? (std::getenv("MG") ? std::atoi(std::getenv("MG")) : 8) : warp_size)));
-    const int steps =
-        seeds_per_warp <= (exact ? 4 : 16)
-            ? 64
-            : std::clamp(first_step / 2, std::getenv("MR") ? std::atoi(std::getenv("MR")) : 4, 16);
+    // More seeds share a walk of the tiles but thicken the shell, unless they lie very close.
+    const int most_seeds = !exact ? warp_size : live.size() > 1 << 18 ? 16 : 8;
+    const auto seeds_per_warp = static_cast<int>(
+        std::bit_floor<uint64_t>(std::clamp<int64_t>(live.size() / warps_to_fill, 1, most_seeds)));
+    const int steps = seeds_per_warp <= (exact ? 4 : 16) ? 64 : std::clamp(first_step / 2, 4, 16);
 
     List ordered;
     if (seeds_per_warp > 1) {
@@ -311,9 +312,7 @@ class TileClimber final : public Climber {
         static_cast<double>(live.size()) * static_cast<double>(hill_.largest_set) > 1e9;
     // A wider ball shares more loads but has a thicker shell. In more dimensions all shells are
     // thick.
-    const double spread = std::getenv("MS") ? std::atof(std::getenv("MS"))
-                          : exact           ? Width * Width / 32.0
-                                            : 1.0;
+    const double spread = exact ? Width * Width / 32.0 : 1.0;
     const Round round{live.data(),
                       live.size(),
                       seeds_per_warp,

@@ -69,8 +69,8 @@ class MeanShift {
       list = select_flagged(call_, list, distinct.data());
     }
     const Sets sets = sets_in(call_, points_.sets, list, holdings_);
-    // The GPU needs neighbours close together, and ordered sums need its order everywhere.
-    if (call_.on_gpu() || !exact) list = along_curve(call_, points_, list);
+    // Neighbours side by side are passed over together. This is also the order of ordered sums.
+    list = along_curve(call_, points_, list);
     const Support support =
         allocate_support(call_, sets, points_.width, problem_.summing, holdings_);
     for_each(call_, list.size(),
@@ -168,7 +168,13 @@ class MeanShift {
              FinishSeeds{seeds, leaders.data(), finishers.data(), clusters.converged.data(),
                          clusters.iterations.data(), is_mode.data()});
     clusters.shifted = unscaled(seeds, finishers);
-    return select_flagged(call_, all, is_mode.data());
+    List modes = select_flagged(call_, all, is_mode.data());
+    if (seeds.width <= 8) return modes;
+    // Ranking equal modes would compare all their coordinates, again and again.
+    const auto flags = flag_distinct(call_, rows_of(seeds), modes, leaders.data());
+    for_each(call_, modes.size(),
+             KeepHeavierRepeats{seeds.masses, modes.data(), leaders.data(), flags.data()});
+    return select_flagged(call_, modes, flags.data());
   }
 
   void describe(const Seeds& seeds, const List& list, Clusters<T>& clusters) {

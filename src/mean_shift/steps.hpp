@@ -281,4 +281,16 @@ struct FinishSeeds {
   }
 };
 
+/// Also flags the modes that outrank the first mode at their place.
+struct KeepHeavierRepeats {
+  const double* masses;
+  const int32_t* modes;
+  const int32_t* leaders;
+  bool* flags;
+
+  MOTES_SHARED void operator()(int64_t i) const {
+    flags[i] |= masses[modes[i]] > masses[leaders[modes[i]]];
+  }
+};
+
 }  // namespace motes::shift

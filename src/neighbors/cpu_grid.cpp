@@ -76,8 +76,9 @@ int32_t list_images(Call& call, const Problem<T>& problem, const Lattice* lattic
   const int64_t rows = cloud.sets.rows;
   const auto for_each_row = [&](auto visit) {
     call.parallel_ranges(rows, grain / 4, [&](Range<int64_t> range, int) {
+      SetFinder sets(cloud.sets);
       for (auto row = static_cast<int32_t>(range.begin); row < range.end; ++row) {
-        with_images(problem.geometry, lattices, cloud, row, only_home,
+        with_images(problem.geometry, lattices[sets.of(row)], cloud, row, only_home,
                     [&](const ImageRange& images, int stride)
                         MOTES_INLINE { visit(row, images, stride); });
       }
@@ -135,10 +136,10 @@ Sites<T> sort_into_cells(Call& call, const GridSearch<T>& search, const Cloud<T>
     with_known_shape(search.geometry, [&](const PairGeometry<T>& geometry) MOTES_INLINE {
       SetFinder sets(cloud.sets);
       for (auto image = static_cast<int32_t>(range.begin); image < range.end; ++image) {
-        const int set = sets.of(geometry.row_of(cloud, image));
+        const CellGrid& grid = search.grids[sets.of(geometry.row_of(cloud, image))];
         T at[3];
-        geometry.locate(cloud, image, set, at);
-        keys[image] = search.grids[set].key_of(at);
+        locate(geometry, cloud, grid, image, at);
+        keys[image] = grid.key_of(at);
       }
     });
   });
@@ -152,17 +153,41 @@ Sites<T> sort_into_cells(Call& call, const GridSearch<T>& search, const Cloud<T>
   sites.images = holdings.allocate<int32_t>(call, padded);
   sites.count = &(*holdings.allocate<int32_t>(call, 1) = images);
   sort_by_key(call, keys, entries, table, sites.images);
-  locate_on_cpu(call, search.geometry, cloud, sites);
+  locate_on_cpu(call, search, cloud, sites);
   return sites;
+}
+
+/// Leaves out the images outside the cell, so that they do not thin out the windows.
+template <class T>
+void list_query_sites(Call& call, GridSearch<T>& search, Holdings& holdings) {
+  const int32_t sites = *search.points.count;
+  const PairGeometry<T>& geometry = search.geometry;
+  constexpr int32_t outside = -1;
+  const auto rows = call.scratch<int32_t>(sites);
+  call.parallel_ranges(sites, grain, [&](Range<int64_t> range, int) {
+    for (int64_t site = range.begin; site < range.end; ++site) {
+      const int32_t image = search.points.images[site];
+      rows[site] = geometry.row_of(geometry.points, image) |
+                   (geometry.is_home(geometry.points, image) ? 0 : outside);
+    }
+  });
+  auto* const listed = holdings.allocate<QuerySite>(call, geometry.points.sets.rows + 1);
+  int32_t count = 0;
+  for (int32_t site = 0; site < sites; ++site) {
+    listed[count] = {site, rows[site]};
+    count += rows[site] != outside ? 1 : 0;
+  }
+  search.query_sites = listed;
+  search.queries.count = &(*holdings.allocate<int32_t>(call, 1) = count);
 }
 
 }  // namespace
 
 template <class T>
-void locate_on_cpu(Call& call, const PairGeometry<T>& shared_geometry, const Cloud<T>& cloud,
+void locate_on_cpu(Call& call, const GridSearch<T>& search, const Cloud<T>& cloud,
                    const Sites<T>& sites) {
   call.parallel_ranges(*sites.count, grain, [&](Range<int64_t> range, int) {
-    with_known_shape(shared_geometry, [&](const PairGeometry<T>& geometry) MOTES_INLINE {
+    with_known_shape(search.geometry, [&](const PairGeometry<T>& geometry) MOTES_INLINE {
       constexpr int lookahead = 32;
       SetFinder sets(cloud.sets);
       for (int64_t site = range.begin; site < range.end; ++site) {
@@ -176,7 +201,7 @@ void locate_on_cpu(Call& call, const PairGeometry<T>& shared_geometry, const Clo
         }
         const int32_t image = sites.images[site];
         T at[3];
-        geometry.locate(cloud, image, sets.of(geometry.row_of(cloud, image)), at);
+        locate(geometry, cloud, search.grids[sets.of(geometry.row_of(cloud, image))], image, at);
         for (int axis = 0; axis < 3; ++axis) sites.coordinates[axis][site] = at[axis];
       }
     });
@@ -190,7 +215,7 @@ GridSearch<T> build_on_cpu(Call& call, const Problem<T>& problem, Holdings& hold
   const int64_t entries = plan_sets(call, problem, grids, lattices.data());
   auto* const table = holdings.allocate<int32_t>(call, entries + 1);
 
-  GridSearch<T> search{problem.geometry, grids, table, {}, {}, problem.leave_out, 0};
+  GridSearch<T> search{problem.geometry, grids, table, {}, {}, nullptr, problem.leave_out, 0};
   const auto sort = [&](Cloud<T>& cloud, bool only_home, int32_t* cell_starts) {
     const auto images = problem.is_periodic() ? list_images(call, problem, lattices.data(),
                                                             only_home, cloud, holdings)
@@ -203,15 +228,16 @@ GridSearch<T> build_on_cpu(Call& call, const Problem<T>& problem, Holdings& hold
   } else {
     search.geometry.queries = search.geometry.points;
     search.queries = search.points;
+    if (problem.is_periodic()) list_query_sites(call, search, holdings);
   }
   return search;
 }
 
 template GridSearch<float> build_on_cpu(Call&, const Problem<float>&, Holdings&);
 template GridSearch<double> build_on_cpu(Call&, const Problem<double>&, Holdings&);
-template void locate_on_cpu(Call&, const PairGeometry<float>&, const Cloud<float>&,
+template void locate_on_cpu(Call&, const GridSearch<float>&, const Cloud<float>&,
                             const Sites<float>&);
-template void locate_on_cpu(Call&, const PairGeometry<double>&, const Cloud<double>&,
+template void locate_on_cpu(Call&, const GridSearch<double>&, const Cloud<double>&,
                             const Sites<double>&);
 
 }  // namespace motes::search

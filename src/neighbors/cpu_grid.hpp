@@ -11,7 +11,7 @@ GridSearch<T> build_on_cpu(Call& call, const Problem<T>& problem, Holdings& hold
 
 /// Fills in the coordinates of sites from their images.
 template <class T>
-void locate_on_cpu(Call& call, const PairGeometry<T>& geometry, const Cloud<T>& cloud,
+void locate_on_cpu(Call& call, const GridSearch<T>& search, const Cloud<T>& cloud,
                    const Sites<T>& sites);
 
 }  // namespace motes::search

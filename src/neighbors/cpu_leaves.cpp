@@ -77,13 +77,15 @@ MOTES_SHARED int32_t* select_word(const int32_t* from, Mask word, int32_t* to) {
   return to;
 }
 
-void regather(const int32_t* site_images, SiteRuns runs, const MaskWord* kept, int32_t* images) {
+int32_t* regather(const int32_t* site_images, SiteRuns runs, const MaskWord* kept,
+                  int32_t* images) {
   for (int run = 0; run < runs.count; ++run) {
     const Range<int32_t> range = runs.runs[run];
     for (int32_t first = range.begin; first < range.end; first += word_bits) {
       images = select_word(site_images + first, *kept++, images);
     }
   }
+  return images;
 }
 
 void select(const int32_t* images, const MaskWord* hits, int words, int32_t* selected) {
@@ -92,41 +94,85 @@ void select(const int32_t* images, const MaskWord* hits, int words, int32_t* sel
   }
 }
 
-template <class IsLeftOut>
-MOTES_SHARED Tested test_all(Candidates candidates, Probe probe, IsLeftOut is_left_out,
-                             MaskWord* hits) {
+/// Several trials share each load.
+template <int Together>
+MOTES_SHARED void mark_hits(Candidates candidates, Trial* trials, int64_t words, MaskWord* hits) {
   const auto multiply_add = [](Vec<float> a, float b, Vec<float> c) {
     return simd::rough_fma(a, simd::broadcast(b), c);
   };
-  Vec<uint32_t> closest = ~Vec<uint32_t>{};
-  int count = 0;
-  for (int64_t first = 0; first < candidates.count; first += word_bits) {
-    Mask word = 0;
-    for (int part = 0; part < word_bits; part += lanes) {
-      const int64_t at = first + part;
-      const Vec<float> excess = probe.excess(
-          Candidate<Vec<float>>{simd::load(candidates.x + at), simd::load(candidates.y + at),
-                                simd::load(candidates.z + at), simd::load(candidates.norm + at)},
-          multiply_add);
-      closest = simd::min(simd::bits_as<uint32_t>(excess), closest);
-      word |= simd::sign_bits(is_left_out(simd::load(candidates.images + at))
-                                  ? Vec<int32_t>{}
-                                  : simd::bits_as<int32_t>(excess))
-              << part;
-    }
-    *hits++ = static_cast<MaskWord>(word);
-    count += simd::count(word);
+  Probe probes[Together];
+  Vec<uint32_t> closest[Together];
+  int counts[Together]{};
+  for (int k = 0; k < Together; ++k) {
+    probes[k] = trials[k].probe;
+    closest[k] = ~Vec<uint32_t>{};
   }
-  return {count, simd::reduce_min(closest)};
+  for (int64_t word = 0; word < words; ++word) {
+    Mask marks[Together]{};
+#pragma GCC unroll 4
+    for (int part = 0; part < word_bits; part += lanes) {
+      const int64_t at = word * word_bits + part;
+      const Candidate<Vec<float>> some{simd::load(candidates.x + at), simd::load(candidates.y + at),
+                                       simd::load(candidates.z + at),
+                                       simd::load(candidates.norm + at)};
+#pragma GCC unroll 4
+      for (int k = 0; k < Together; ++k) {
+        const Vec<float> excess = probes[k].excess(some, multiply_add);
+        closest[k] = simd::min(simd::bits_as<uint32_t>(excess), closest[k]);
+        marks[k] |= simd::sign_bits(excess) << part;
+      }
+    }
+#pragma GCC unroll 4
+    for (int k = 0; k < Together; ++k) {
+      hits[k * words + word] = static_cast<MaskWord>(marks[k]);
+      counts[k] += simd::count(marks[k]);
+    }
+  }
+  for (int k = 0; k < Together; ++k) {
+    trials[k].hits = counts[k];
+    trials[k].closest_call = simd::reduce_min(closest[k]);
+  }
 }
 
-Tested test(const Candidates& candidates, Probe probe, Range<int32_t> left_out, MaskWord* hits) {
-  if (left_out.size() == 1) {
-    return test_all(
-        candidates, probe, [=](Vec<int32_t> image) { return image == left_out.begin; }, hits);
+/// Clears the marks of one word whose images are left out, and returns how many that was.
+template <class IsLeftOut>
+MOTES_SHARED int unmark(const int32_t* images, IsLeftOut is_left_out, MaskWord& marks) {
+  Mask left_out = 0;
+  for (int part = 0; part < word_bits; part += lanes) {
+    left_out |= simd::sign_bits(is_left_out(simd::load(images + part))) << part;
   }
-  return test_all(
-      candidates, probe, [=](Vec<int32_t> image) { return image < left_out.end; }, hits);
+  left_out &= marks;
+  marks ^= left_out;
+  return simd::count(left_out);
+}
+
+void test(const Candidates& candidates, Trial* trials, int count, MaskWord* hits) {
+  constexpr int together = simd::isa == Isa::avx512 ? 4 : 2;  // as many as the registers hold
+  const int64_t words = ceil_div(candidates.count, word_bits);
+  int done = 0;
+  for (; done + together <= count; done += together) {
+    mark_hits<together>(candidates, trials + done, words, hits + done * words);
+  }
+  for (; done < count; ++done) mark_hits<1>(candidates, trials + done, words, hits + done * words);
+
+  // Queries follow each other among the candidates, so each looks for itself from the last one on.
+  int64_t word = 0;
+  for (Trial* trial = trials; trial < trials + count; ++trial, hits += words) {
+    const Range<int32_t> left_out = trial->left_out;
+    for (int64_t tries = 0; left_out.size() > 0 && tries < words; ++tries) {
+      const int32_t* const images = candidates.images + word * word_bits;
+      if (left_out.size() > 1) {
+        trial->hits -=
+            unmark(images, [=](Vec<int32_t> image) { return image < left_out.end; }, hits[word]);
+      } else if (unmark(
+                     images, [=](Vec<int32_t> image) { return image == left_out.begin; },
+                     hits[word]) > 0) {
+        --trial->hits;
+        break;
+      }
+      word = word + 1 < words ? word + 1 : 0;
+    }
+  }
 }
 
 void sort_by_rank(const int32_t* from, int count, int32_t* to) {

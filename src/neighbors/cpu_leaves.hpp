@@ -21,7 +21,10 @@ struct Candidates {
   int count;
 };
 
-struct Tested {
+/// One query's test against a group's candidates.
+struct Trial {
+  Probe probe;
+  Range<int32_t> left_out;
   int hits;
   uint32_t closest_call;  // the least bits of any excess
 };
@@ -32,12 +35,12 @@ struct Leaves {
   /// Keeps the sites within reach of the frame's box, and notes which: a word for each 16 of a run.
   void (*gather)(const Sites<T>& sites, SiteRuns runs, const Frame<T>& frame, MaskWord* kept,
                  Candidates& candidates);
-  /// Lists the same images again from those notes.
-  void (*regather)(const int32_t* site_images, SiteRuns runs, const MaskWord* kept,
-                   int32_t* images);
-  /// Marks the candidates with a negative excess whose image is not in `left_out`.
-  Tested (*test)(const Candidates& candidates, Probe probe, Range<int32_t> left_out,
-                 MaskWord* hits);
+  /// Lists the same images again from those notes, and returns the end of the list.
+  int32_t* (*regather)(const int32_t* site_images, SiteRuns runs, const MaskWord* kept,
+                       int32_t* images);
+  /// Marks, for each trial in turn, the candidates with a negative excess that it does not leave
+  /// out.
+  void (*test)(const Candidates& candidates, Trial* trials, int count, MaskWord* hits);
   void (*select)(const int32_t* images, const MaskWord* hits, int words, int32_t* selected);
   /// Sorts distinct values by counting, for each, the smaller ones.
   void (*sort_by_rank)(const int32_t* from, int count, int32_t* to);

@@ -2,8 +2,10 @@
 #include <numeric>
 #include <optional>
 
+#include "neighbors/cpu_count.hpp"
+#include "neighbors/cpu_fill.hpp"
 #include "neighbors/cpu_grid.hpp"
-#include "neighbors/cpu_window.hpp"
+#include "neighbors/searcher.hpp"
 
 namespace motes::search {
 namespace {
@@ -52,16 +54,20 @@ class CpuSearcher final : public GridSearcher<T> {
  public:
   CpuSearcher(Call& call, const Problem<T>& problem)
       : search_(build_on_cpu(call, problem, holdings_)),
+        leaves_(leaves_for<Leaves<T>>(call.isa())),
         rows_(static_cast<int32_t>(problem.query_count())),
         windows_(ceil_div(*search_.queries.count, window_size)) {}
 
   int64_t count(Call& call, int64_t* offsets, bool fill_follows) override {
     if (fill_follows) notebook_ = Notebook(call, windows_, rows_);
     const auto counts = call.scratch<int32_t>(rows_);
-    for_each_window(call, {0, rows_}, 0, [&](WindowSearch<T>& search, int64_t window, int worker) {
-      const auto notes = search.count([&](int32_t row, int count) { counts[row] = count; });
-      if (fill_follows) notebook_.keep(window, notes, worker);
-    });
+    for_each_window(
+        call, 0, [&] { return WindowCounter<T>(search_, leaves_); },
+        [&](WindowCounter<T>& counter, int64_t window, int worker) {
+          const auto notes = counter.count(window, {0, rows_},
+                                           [&](int32_t row, int count) { counts[row] = count; });
+          if (fill_follows) notebook_.keep(window, notes, worker);
+        });
     offsets[0] = 0;
     std::inclusive_scan(counts.begin(), counts.end(), offsets + 1, std::plus{}, int64_t{0});
     return offsets[rows_];
@@ -76,10 +82,18 @@ class CpuSearcher final : public GridSearcher<T> {
   }
 
   void fill(Call& call, const PairSink<T>& sink) override {
-    for_each_window(call, sink.rows, 0.5, [&](WindowSearch<T>& search, int64_t window, int) {
-      const std::byte* const notes = notebook_.find(window);
-      search.fill(notes != nullptr ? notes : search.count([](int32_t, int) {}).data(), sink);
-    });
+    struct Worker {
+      WindowCounter<T> counter;
+      WindowFiller<T> filler;
+    };
+    for_each_window(
+        call, 0.5, [&] { return Worker{{search_, leaves_}, {search_, leaves_, sink}}; },
+        [&](Worker& worker, int64_t window, int) {
+          const std::byte* notes = notebook_.find(window);
+          if (notes == nullptr)
+            notes = worker.counter.count(window, sink.rows, [](int32_t, int) {}).data();
+          worker.filler.fill(window, notes);
+        });
     notebook_ = {};
   }
 
@@ -89,21 +103,23 @@ class CpuSearcher final : public GridSearcher<T> {
 
   void move_to(Call& call, const Problem<T>& problem, double drift) override {
     adopt(search_, problem, drift);
-    locate_on_cpu(call, search_.geometry, search_.geometry.points, search_.points);
+    locate_on_cpu(call, search_, search_.geometry.points, search_.points);
   }
 
  private:
-  template <class Visit>
-  void for_each_window(Call& call, Range<int32_t> rows, double progress, Visit visit) {
+  /// `make_state` is called once on each thread.
+  template <class MakeState, class Visit>
+  void for_each_window(Call& call, double progress, const MakeState& make_state,
+                       const Visit& visit) {
+    using State = decltype(make_state());
     constexpr int64_t grain = 64;
-    const auto leaves = leaves_for<Leaves<T>>(call.isa());
-    std::vector<std::unique_ptr<WindowSearch<T>>> searches(call.threads());
+    std::vector<std::unique_ptr<State>> states(call.threads());
     call.parallel_ranges(windows_, grain, [&](Range<int64_t> windows, int worker) {
-      auto& search = searches[worker];
-      if (!search) search = std::make_unique<WindowSearch<T>>(search_, leaves);
+      if (!states[worker]) states[worker] = std::make_unique<State>(make_state());
       for (int64_t window = windows.begin; window < windows.end; ++window) {
-        if (search->load(window, rows)) visit(*search, window, worker);
+        visit(*states[worker], window, worker);
       }
+      finish_streaming();
       call.set_progress(progress +
                         0.5 * static_cast<double>(windows.end) / static_cast<double>(windows_));
     });
@@ -111,6 +127,7 @@ class CpuSearcher final : public GridSearcher<T> {
 
   Holdings holdings_;
   GridSearch<T> search_;
+  Leaves<T> leaves_;
   int32_t rows_;
   int64_t windows_;
   Notebook notebook_;

@@ -110,7 +110,7 @@ class AllPairs final : public Searcher<T> {
     launch(call, write_pairs<T, Dimensions>, shape(), problem_, sink);
     PairSink<T> in_order = sink;
     in_order.sort = false;
-    finish_on_gpu(call, problem_.geometry, in_order);
+    finish_on_gpu(call, GridSearch<T>{problem_.geometry}, problem_.query_count(), in_order);
   }
 
  private:

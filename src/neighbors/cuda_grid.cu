@@ -17,13 +17,14 @@ struct ImageLister {
 
   template <class Visit>
   __device__ void with_row(int64_t row, Visit visit) const {
-    with_images(geometry, lattices, cloud, row, only_home, visit);
+    with_images(geometry, lattices[cloud.sets.set_of(row)], cloud, row, only_home, visit);
   }
 };
 
 /// Also writes a zero after the last row, for the scan.
 template <class T>
 __global__ void count_images(const __grid_constant__ ImageLister<T> lister, int32_t* counts) {
+  await_previous_kernel();
   const int64_t row = thread_in_grid();
   if (row > lister.cloud.sets.rows) return;
   counts[row] = 0;
@@ -67,36 +68,37 @@ struct Sorting {
 };
 
 template <class T>
-__device__ int locate(const PairGeometry<T>& geometry, const Cloud<T>& cloud, int32_t image,
-                      T (&at)[3]) {
-  const int set = cloud.sets.set_of(geometry.row_of(cloud, image));
-  with_known_shape(geometry,
-                   [&](const PairGeometry<T>& known) { known.locate(cloud, image, set, at); });
-  return set;
-}
-
-template <class T>
-__device__ void write_site(const PairGeometry<T>& geometry, const Cloud<T>& cloud, int32_t image,
-                           const Sites<T>& sites, int64_t site) {
+struct Located {
+  const CellGrid* grid;
   T at[3];
-  locate(geometry, cloud, image, at);
-  for (int axis = 0; axis < 3; ++axis) sites.coordinates[axis][site] = at[axis];
-  sites.images[site] = image;
-}
+
+  __device__ Located(const PairGeometry<T>& geometry, const Cloud<T>& cloud, const CellGrid* grids,
+                     int32_t image)
+      : grid(grids + cloud.sets.set_of(geometry.row_of(cloud, image))) {
+    with_known_shape(geometry,
+                     [&](const PairGeometry<T>& known) { locate(known, cloud, *grid, image, at); });
+  }
+
+  __device__ void write(const Sites<T>& sites, int64_t site) const {
+    for (int axis = 0; axis < 3; ++axis) sites.coordinates[axis][site] = at[axis];
+  }
+};
 
 template <class T>
 __global__ void count_cells(const __grid_constant__ Sorting<T> sorting) {
+  await_previous_kernel();
   for (int64_t image = thread_in_grid(), count = sorting.count(); image < count;
        image += grid_size()) {
-    T at[3];
-    const int set = locate(sorting.geometry, sorting.cloud, static_cast<int32_t>(image), at);
-    const int32_t key = sorting.grids[set].key_of(at);
+    const Located<T> located(sorting.geometry, sorting.cloud, sorting.grids,
+                             static_cast<int32_t>(image));
+    const int32_t key = located.grid->key_of(located.at);
     sorting.key_and_rank[image] = {key, atomicAdd(&sorting.table[key], 1)};
   }
 }
 
 template <class T>
 __global__ void scatter_to_cells(const __grid_constant__ Sorting<T> sorting) {
+  await_previous_kernel();
   for (int64_t image = thread_in_grid(), count = sorting.count(); image < count;
        image += grid_size()) {
     const auto [key, rank] = sorting.key_and_rank[image];
@@ -108,6 +110,7 @@ __global__ void scatter_to_cells(const __grid_constant__ Sorting<T> sorting) {
 /// quadratic in a cell's population, as is its number of pairs.
 template <class T>
 __global__ void order_cells(const __grid_constant__ Sorting<T> sorting) {
+  await_previous_kernel();
   for (int64_t at = thread_in_grid(), count = sorting.count(); at < count; at += grid_size()) {
     const auto [key, image] = sorting.arrivals[at];
     const Range<int32_t> cell{sorting.table[key], sorting.table[key + 1]};
@@ -116,7 +119,8 @@ __global__ void order_cells(const __grid_constant__ Sorting<T> sorting) {
     for (int32_t other = cell.begin; other < cell.end; ++other) {
       site += sorting.arrivals[other].y < image ? 1 : 0;
     }
-    write_site(sorting.geometry, sorting.cloud, image, sorting.sites, site);
+    Located<T>(sorting.geometry, sorting.cloud, sorting.grids, image).write(sorting.sites, site);
+    sorting.sites.images[site] = image;
   }
 }
 
@@ -124,8 +128,28 @@ template <class T>
 __global__ void locate_sites(const __grid_constant__ GridSearch<T> search) {
   const int64_t site = thread_in_grid();
   if (site >= *search.points.count) return;
-  write_site(search.geometry, search.geometry.points, search.points.images[site], search.points,
-             site);
+  Located<T>(search.geometry, search.geometry.points, search.grids, search.points.images[site])
+      .write(search.points, site);
+}
+
+/// Runs for each of `room` sites, and one more for the scan.
+template <class T>
+__global__ void flag_home_sites(const __grid_constant__ GridSearch<T> search, int64_t room,
+                                int32_t* flags) {
+  await_previous_kernel();
+  const int64_t site = thread_in_grid();
+  if (site > room) return;
+  flags[site] = site < *search.points.count &&
+                search.geometry.is_home(search.geometry.points, search.points.images[site]);
+}
+
+template <class T>
+__global__ void list_home_sites(const __grid_constant__ GridSearch<T> search, int64_t room,
+                                const int32_t* ranks, QuerySite* listed) {
+  await_previous_kernel();
+  const int64_t site = thread_in_grid();
+  if (site >= room || ranks[site + 1] == ranks[site]) return;
+  listed[ranks[site]] = {static_cast<int32_t>(site), search.row_of_query(site)};
 }
 
 template <class T>
@@ -152,16 +176,20 @@ class GridBuilder {
     fill_bytes(call_, zeroed, 0);
     plan();
 
-    GpuGrid<T> grid{{problem_.geometry, planning_.grids, table, {}, {}, problem_.leave_out, 0},
-                    &planning_.progress->verdict,
-                    0};
+    GpuGrid<T> grid{
+        {problem_.geometry, planning_.grids, table, {}, {}, nullptr, problem_.leave_out, 0},
+        &planning_.progress->verdict,
+        0,
+        0};
     GridSearch<T>& search = grid.search;
-    grid.most_query_sites = sort(search.geometry.points, false, table, search.points);
+    grid.most_query_sites = grid.most_sites =
+        sort(search.geometry.points, false, table, search.points);
     if (problem_.has_queries()) {
       grid.most_query_sites = sort(search.geometry.queries, true, query_table, search.queries);
     } else {
       search.geometry.queries = search.geometry.points;
       search.queries = search.points;
+      if (grid.most_sites > 2 * problem_.point_count()) list_query_sites(grid);
     }
     return grid;
   }
@@ -189,7 +217,7 @@ class GridBuilder {
     holdings_.keep(allocate_together(call_, Part{numbers, rows + 1}, Part{firsts, rows + 1}));
     const ImageLister<T> lister{problem_.geometry, cloud, planning_.lattices, only_home,
                                 &planning_.progress->verdict};
-    launch(call_, count_images<T>, thread_per_item(rows + 1), lister, numbers);
+    launch(call_, count_images<T>, early(thread_per_item(rows + 1)), lister, numbers);
     exclusive_sum(call_, numbers, firsts, rows + 1);
     image_count = firsts + rows;
 
@@ -227,12 +255,27 @@ class GridBuilder {
     sorting.table = table;
     sorting.sites = sites;
 
-    const Shape shape{blocks_for(room, 256, 64), 256};
+    const Shape shape = early({blocks_for(room, 256, 64), 256});
     launch(call_, count_cells<T>, shape, sorting);
     exclusive_sum(call_, table, table, entries_ + 1);
     launch(call_, scatter_to_cells<T>, shape, sorting);
     launch(call_, order_cells<T>, shape, sorting);
     return room;
+  }
+
+  /// Leaves out the images outside the cell, so that they do not thin out the warps.
+  void list_query_sites(GpuGrid<T>& grid) {
+    int32_t* ranks = nullptr;
+    QuerySite* listed = nullptr;
+    grid.most_query_sites = problem_.point_count();
+    holdings_.keep(allocate_together(call_, Part{ranks, grid.most_sites + 1},
+                                     Part{listed, grid.most_query_sites}));
+    const Shape shape = early(thread_per_item(grid.most_sites + 1));
+    launch(call_, flag_home_sites<T>, shape, grid.search, grid.most_sites, ranks);
+    exclusive_sum(call_, ranks, ranks, grid.most_sites + 1);
+    launch(call_, list_home_sites<T>, shape, grid.search, grid.most_sites, ranks, listed);
+    grid.search.query_sites = listed;
+    grid.search.queries.count = ranks + grid.most_sites;
   }
 
   Call& call_;
@@ -253,7 +296,7 @@ GpuGrid<T> build_on_gpu(Call& call, const Problem<T>& problem, std::optional<int
 
 template <class T>
 void locate_on_gpu(const Call& call, const GpuGrid<T>& grid) {
-  launch(call, locate_sites<T>, thread_per_item(grid.most_query_sites), grid.search);
+  launch(call, locate_sites<T>, thread_per_item(grid.most_sites), grid.search);
 }
 
 template GpuGrid<float> build_on_gpu(Call&, const Problem<float>&, std::optional<int64_t>,

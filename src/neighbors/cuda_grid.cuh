@@ -11,6 +11,7 @@ template <class T>
 struct GpuGrid {
   GridSearch<T> search;
   Verdict* verdict;
+  int64_t most_sites;
   int64_t most_query_sites;
 };
 

@@ -6,6 +6,7 @@ namespace motes::search {
 namespace {
 
 __global__ void post_tally(const int64_t* pairs, const Verdict* verdict, Sender<Tally> sender) {
+  await_previous_kernel();
   sender.post({*pairs, *verdict});
 }
 
@@ -29,7 +30,7 @@ class GpuSearcher final : public GridSearcher<T> {
   int64_t count(Call& call, int64_t* offsets, bool) override {
     Mailbox<Tally> mailbox(call);
     queue_count(call, offsets);
-    launch(call, post_tally, {1, 1}, offsets + problem_.query_count(), grid_.verdict,
+    launch(call, post_tally, early({1, 1}), offsets + problem_.query_count(), grid_.verdict,
            mailbox.sender());
     const Tally tally = mailbox.receive();
     require_good(call, problem_, tally.verdict);
@@ -44,7 +45,7 @@ class GpuSearcher final : public GridSearcher<T> {
 
   void fill(Call& call, const PairSink<T>& sink) override {
     search<HitWriter<T>>(call, sink);
-    finish_on_gpu(call, grid_.search.geometry, sink);
+    finish_on_gpu(call, grid_.search, grid_.most_query_sites, sink);
   }
 
   const GridSearch<T>& checked_grid(Call& call) override {

@@ -263,31 +263,32 @@ __device__ void search_group(const GridSearch<T>& search, const Query<T>& query,
     waiting -= warp_size;
     own_slot -= own_slot >= 0 ? warp_size : 0;
   };
-  const int32_t own_site =
-      search.leave_out == LeaveOut::itself ? static_cast<int32_t>(thread_in_grid()) : -warp_size;
-  for_each_site(grid, search.table, grid.runs_near(box, reach + search.drift), stop,
-                [&](int32_t site, bool exists) {
-                  const int32_t image = __ldg(search.points.images + site);
-                  const float x = frame.local(0, __ldg(search.points.coordinates[0] + site));
-                  const float y = frame.local(1, __ldg(search.points.coordinates[1] + site));
-                  const float z = frame.local(2, __ldg(search.points.coordinates[2] + site));
-                  const auto max = [](float a, float b) { return fmaxf(a, b); };
-                  const bool keep = exists && frame.squared_gap(fabsf(x), fabsf(y), fabsf(z),
-                                                                max) <= frame.squared_reach;
-                  const unsigned kept = ballot(keep);
-                  if (keep) {
-                    const unsigned slot =
-                        static_cast<unsigned>(head + waiting + rank_in(kept)) % CandidateRing::size;
-                    ring.candidates[slot] = {x, y, z, x * x + y * y + z * z};
-                    ring.images[slot] = image;
-                  }
-                  const auto own_lane = static_cast<unsigned>(own_site - from_lane(site, 0));
-                  if (own_lane < warp_size && (kept >> own_lane & 1) != 0) {
-                    own_slot = waiting + __popc(kept & ((1U << own_lane) - 1));
-                  }
-                  waiting += __popc(kept);
-                  if (waiting >= warp_size) test_batch(warp_size);
-                });
+  const int32_t own_site = search.leave_out == LeaveOut::itself && is_member
+                               ? static_cast<int32_t>(search.site_of_query(thread_in_grid()))
+                               : -warp_size;
+  const auto take = [&](int32_t site, bool exists) {
+    const int32_t image = __ldg(search.points.images + site);
+    const float x = frame.local(0, __ldg(search.points.coordinates[0] + site));
+    const float y = frame.local(1, __ldg(search.points.coordinates[1] + site));
+    const float z = frame.local(2, __ldg(search.points.coordinates[2] + site));
+    const auto max = [](float a, float b) { return fmaxf(a, b); };
+    const bool keep =
+        exists && frame.squared_gap(fabsf(x), fabsf(y), fabsf(z), max) <= frame.squared_reach;
+    const unsigned kept = ballot(keep);
+    if (keep) {
+      const unsigned slot =
+          static_cast<unsigned>(head + waiting + rank_in(kept)) % CandidateRing::size;
+      ring.candidates[slot] = {x, y, z, x * x + y * y + z * z};
+      ring.images[slot] = image;
+    }
+    const auto own_lane = static_cast<unsigned>(own_site - from_lane(site, 0));
+    if (own_lane < warp_size && (kept >> own_lane & 1) != 0) {
+      own_slot = waiting + __popc(kept & ((1U << own_lane) - 1));
+    }
+    waiting += __popc(kept);
+    if (waiting >= warp_size) test_batch(warp_size);
+  };
+  for_each_site(grid, search.table, grid.runs_near(box, reach + search.drift), stop, take);
   if (waiting > 0) {
     if (lane_index() >= waiting) ring.candidates[head + lane_index()] = {0, 0, 0, far_norm};
     test_batch(waiting);
@@ -320,19 +321,17 @@ __global__ void __launch_bounds__(window_warps* warp_size, Hits::blocks_per_mult
   unsigned left = ballot(active);
   if (left == 0 || should_stop(stop)) return;
 
-  const auto width = [&] {
-    return static_cast<T>(search.grids[query.set].row_width + 2 * search.drift);
-  };
+  const auto grouping = [&] { return Grouping<T>(search, query.set); };
   const Query<T> previous =
       query_from_lane(query, bit_length(left & ((1U << lane_index()) - 1)) - 1);
-  if (2 * __popc(ballot(active && is_crowded(previous, query, width()))) < __popc(left)) {
+  if (2 * __popc(ballot(active && grouping().is_crowded(previous, query))) < __popc(left)) {
     const bool alone = active && has_few_candidates(search, query);
     if (alone) search.for_each_image(query, [&](int32_t image) { hits.add_image(image); });
     left &= ~ballot(alone);
   }
   while (left != 0) {
     const Query<T> leader = query_from_lane(query, lowest_bit(left));
-    const bool is_member = (left >> lane_index() & 1) != 0 && belongs_with(leader, query, width());
+    const bool is_member = (left >> lane_index() & 1) != 0 && grouping().joins(leader, query);
     left &= ~ballot(is_member);
     search_group(search, query, leader, is_member, states[warp_in_block()], hits, stop);
     query = {};  // read again, rather than held through the search

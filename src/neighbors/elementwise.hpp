@@ -1,7 +1,7 @@
 // Small steps on whole lists, each written once as a function of an index.
 #pragma once
 
-#include "core/portable.hpp"
+#include "neighbors/columns.hpp"
 
 namespace motes::search {
 
@@ -44,19 +44,14 @@ template <class T>
 struct PadList {
   const int64_t* used;
   int dimensions;
-  int32_t* indices;
-  int32_t* shifts;
-  T* distances;
-  T* vectors;
+  Columns<T> columns;
 
   MOTES_SHARED void operator()(int64_t entry) const {
     if (entry < *used) return;
-    indices[entry] = -1;
-    if (distances != nullptr) distances[entry] = 0;
-    for (int axis = 0; axis < dimensions; ++axis) {
-      if (shifts != nullptr) shifts[entry * dimensions + axis] = 0;
-      if (vectors != nullptr) vectors[entry * dimensions + axis] = 0;
-    }
+    columns.for_each_with(columns, dimensions, [&](auto* values, auto*, int width) {
+      for (int i = 0; i < width; ++i) values[entry * width + i] = 0;
+    });
+    columns.indices[entry] = -1;
   }
 };
 

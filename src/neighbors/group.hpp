@@ -7,22 +7,32 @@
 
 namespace motes::search {
 
-/// Whether `other` may join the group of `leader`. Sites that sort together can lie far apart.
+/// Says which queries may share a group. Sites that sort together can lie far apart.
 template <class T>
-MOTES_SHARED bool belongs_with(const Query<T>& leader, const Query<T>& other, T row_width) {
-  constexpr T longest_group = 8;  // in row widths
-  return other.set == leader.set &&
-         std::abs(other.at[0] - leader.at[0]) <= longest_group * row_width &&
-         std::abs(other.at[1] - leader.at[1]) <= row_width &&
-         std::abs(other.at[2] - leader.at[2]) <= row_width;
-}
+class Grouping {
+ public:
+  MOTES_SHARED Grouping(const GridSearch<T>& search, int set)
+      : row_width_(static_cast<T>(search.grids[set].row_width + 2 * search.drift)),
+        across_(row_width_ * static_cast<T>(search.grids[set].group_rows)) {}
 
-/// Whether a query follows the one before it so closely that they have about 10 neighbours or more.
-template <class T>
-MOTES_SHARED bool is_crowded(const Query<T>& previous, const Query<T>& query, T row_width) {
-  return belongs_with(previous, query, row_width) &&
-         3 * std::abs(query.at[0] - previous.at[0]) <= row_width;
-}
+  MOTES_SHARED bool joins(const Query<T>& leader, const Query<T>& other) const {
+    constexpr T longest_group = 8;  // in row widths
+    return (other.set == leader.set) &
+           (std::abs(other.at[0] - leader.at[0]) <= longest_group * row_width_) &
+           (std::abs(other.at[1] - leader.at[1]) <= across_) &
+           (std::abs(other.at[2] - leader.at[2]) <= across_);
+  }
+
+  /// Whether a query follows the one before it so closely that they have about 10 neighbours or
+  /// more.
+  MOTES_SHARED bool is_crowded(const Query<T>& previous, const Query<T>& query) const {
+    return joins(previous, query) & (3 * std::abs(query.at[0] - previous.at[0]) <= row_width_);
+  }
+
+ private:
+  T row_width_;
+  T across_;
+};
 
 /// A candidate in the group's frame. `V` is float or a vector of them.
 template <class V>

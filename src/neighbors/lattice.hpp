@@ -2,7 +2,7 @@
 // as a point of its own. Any cell shape and any radius then need nothing more of the search.
 #pragma once
 
-#include "neighbors/problem.hpp"
+#include "neighbors/columns.hpp"
 
 namespace motes::search {
 
@@ -88,13 +88,21 @@ class ImageRange {
   MOTES_SHARED void write(int32_t row, int stride, int32_t* records) const {
     int32_t step[most_periodic_dimensions] = {};
     for (int32_t left = count(); left > 0; --left, records += stride) {
-      records[0] = row;
-      bool carry = true;
+      int32_t record[1 + most_periodic_dimensions]{row};
+      int32_t carry = 1;
       for (int k = most_periodic_dimensions - 1; k >= 0; --k) {
         if (k + 1 >= stride) continue;
-        records[k + 1] = first_[k] + step[k];
-        if (carry) carry = ++step[k] == count_[k];
-        if (carry) step[k] = 0;
+        record[k + 1] = first_[k] + step[k];
+        step[k] += carry;
+        carry = step[k] == count_[k] ? 1 : 0;
+        step[k] &= carry - 1;
+      }
+      if (stride == 4) {
+        *reinterpret_cast<ImageRecord*>(records) = {row, {record[1], record[2], record[3]}};
+      } else {
+        for (int i = 0; i <= most_periodic_dimensions; ++i) {
+          if (i < stride) records[i] = record[i];
+        }
       }
     }
   }
@@ -112,11 +120,11 @@ class ImageRange {
 
 /// Calls `visit(images, stride)` for one row.
 template <class T, class Visit>
-MOTES_SHARED void with_images(const PairGeometry<T>& any_geometry, const Lattice* lattices,
+MOTES_SHARED void with_images(const PairGeometry<T>& any_geometry, const Lattice& lattice,
                               const Cloud<T>& cloud, int64_t row, bool only_home, Visit visit) {
   with_known_shape(any_geometry, [&](const PairGeometry<T>& geometry) MOTES_INLINE {
-    visit(ImageRange(lattices[cloud.sets.set_of(row)],
-                     cloud.coordinates + row * geometry.dimensions, geometry.dimensions, only_home),
+    visit(ImageRange(lattice, cloud.coordinates + row * geometry.dimensions, geometry.dimensions,
+                     only_home),
           geometry.image_stride());
   });
 }

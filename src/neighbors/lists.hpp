@@ -60,18 +60,13 @@ Neighbors<T> complete(Call& call, Searcher<T>& searcher, Neighbors<T> list, int6
   allocate_pairs(call, pairs, contents, list);
   const int64_t rows = list.offsets.size() - 1;
   const PairSink<T> sink{
+      {list.indices.data(), list.shifts.data(), list.distances.data(), list.vectors.data()},
       {static_cast<int32_t>(list.first_row), static_cast<int32_t>(list.first_row + rows)},
       list.offsets.data(),
-      list.indices.data(),
-      list.shifts.data(),
-      list.distances.data(),
-      list.vectors.data(),
       contents.sorted};
   if (pairs > 0) searcher.fill(call, sink);
   if (list.overflow.data() != nullptr) {
-    for_each(call, pairs,
-             PadList<T>{list.offsets.data() + rows, contents.dimensions, sink.indices, sink.shifts,
-                        sink.distances, sink.vectors});
+    for_each(call, pairs, PadList<T>{list.offsets.data() + rows, contents.dimensions, sink});
   }
   call.deliver(list.offsets, list.indices, list.shifts, list.distances, list.vectors, list.overflow,
                list.required);

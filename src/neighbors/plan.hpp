@@ -78,10 +78,10 @@ struct TableBudget {
   }
 };
 
-/// Sets the lattice's margins and the grid's noise, and finds the box of the images.
+/// Sets the lattice's margins and the grid's noise and periods, and finds the box of the images.
 template <class T>
 MOTES_SHARED Fault plan_images(const PairGeometry<T>& geometry, int set, const Survey& survey,
-                               double radius, Lattice& lattice, double& noise, Box<double>& box) {
+                               double radius, Lattice& lattice, CellGrid& grid, Box<double>& box) {
   if (!invert_cell(geometry, set, lattice)) return Fault::bad_cell;
   const int dimensions = geometry.dimensions;
 
@@ -109,9 +109,14 @@ MOTES_SHARED Fault plan_images(const PairGeometry<T>& geometry, int set, const S
     }
     if (shifted > 0) lengths += square(shifted + survey.magnitude(a));
   }
-  noise = (dimensions + 2) * (std::numeric_limits<T>::epsilon() / 2) * std::sqrt(lengths);
+  const double noise = grid.noise =
+      (dimensions + 2) * (std::numeric_limits<T>::epsilon() / 2) * std::sqrt(lengths);
 
   for (int k = 0; k < dimensions; ++k) {
+    for (int a = 0; a < 3; ++a) {
+      grid.periods[k][a] =
+          a < dimensions && geometry.is_periodic(k) ? geometry.cell_entry(set, k, a) : 0;
+    }
     lattice.margin[k] = 0;
     if (!geometry.is_periodic(k)) continue;
     if (!(most_shift[k] < 0x1p29 && noise * per_length[k] < 1)) return Fault::too_far_from_cell;
@@ -147,9 +152,9 @@ MOTES_SHARED Fault plan_images(const PairGeometry<T>& geometry, int set, const S
 
 /// Picks strides for a box of `cells` that must be wound round a table of `size`. Long axes share
 /// the table evenly. A golden-ratio twist keeps successive turns from landing on one another.
-MOTES_SHARED void wind_round(const double (&cells)[3], double size, CellGrid& grid) {
+MOTES_SHARED void wind_round(const double (&cells)[3], double cuts, double size, CellGrid& grid) {
   constexpr double twist = 0.382;
-  const double rows[3] = {cells[0] / 4, cells[1], cells[2]};
+  const double rows[3] = {cells[0] / cuts, cells[1], cells[2]};
   const double shortest = std::min(rows[0], std::min(rows[1], rows[2]));
   const double middle =
       std::max(std::min(rows[0], rows[1]), std::min(std::max(rows[0], rows[1]), rows[2]));
@@ -167,14 +172,14 @@ MOTES_SHARED void wind_round(const double (&cells)[3], double size, CellGrid& gr
   grid.row_stride = odd_below(plane / turns(1));
 }
 
-/// Lays rows of `width` over `box`, and returns the number of table entries used.
-MOTES_SHARED int64_t lay_grid(const Box<double>& box, double width, int64_t budget,
-                              CellGrid& grid) {
+/// Lays rows of `width` over `box`, with `cuts` cells to a width along x. Returns the number of
+/// cells.
+MOTES_SHARED double cut_box(const Box<double>& box, double width, double cuts, CellGrid& grid,
+                            double (&cells)[3]) {
   constexpr double farthest = 0x1p61;
-  double cells[3];
   grid.row_width = width;
   for (int axis = 0; axis < 3; ++axis) {
-    const double per_unit = (axis == 0 ? 4 : 1) / width;
+    const double per_unit = (axis == 0 ? cuts : 1) * (1 / width);
     const auto cell = [&](double at) {
       return std::max(-farthest, std::min(farthest, std::floor(at * per_unit)));
     };
@@ -184,8 +189,21 @@ MOTES_SHARED int64_t lay_grid(const Box<double>& box, double width, int64_t budg
     cells[axis] = static_cast<double>(static_cast<int64_t>(grid.last_cell[axis]) -
                                       static_cast<int64_t>(grid.first_cell[axis]) + 1);
   }
+  return cells[0] * cells[1] * cells[2];
+}
 
-  const double needed = cells[0] * cells[1] * cells[2];
+/// Returns the number of table entries used.
+MOTES_SHARED int64_t lay_grid(const Box<double>& box, double width, int64_t budget,
+                              CellGrid& grid) {
+  double cells[3];
+  double cuts = 4;
+  double needed = cut_box(box, width, cuts, grid, cells);
+  // A box that is only a few times too large is thinly filled, and gains nothing from short cells.
+  // One that is far too large has clumps or outliers.
+  if (const double excess = needed / static_cast<double>(budget); excess > 1 && excess <= 16) {
+    cuts = excess <= 2 ? 2 : 1;
+    needed = cut_box(box, width, cuts, grid, cells);
+  }
   if (needed <= static_cast<double>(budget)) {
     grid.row_stride = static_cast<uint32_t>(cells[0]);
     grid.plane_stride = static_cast<uint32_t>(cells[0] * cells[1]);
@@ -194,7 +212,7 @@ MOTES_SHARED int64_t lay_grid(const Box<double>& box, double width, int64_t budg
   }
   const int64_t size = int64_t{1} << (bit_length(budget) - 1);
   grid.mask = static_cast<uint32_t>(size - 1);
-  wind_round(cells, static_cast<double>(size), grid);
+  wind_round(cells, cuts, static_cast<double>(size), grid);
   return size;
 }
 
@@ -230,8 +248,7 @@ MOTES_SHARED Plan plan_set(const Problem<T>& problem, int set, Survey survey, Ta
   if (problem.is_periodic()) {
     Fault fault{};
     with_known_shape(geometry, [&](const PairGeometry<T>& known) MOTES_INLINE {
-      fault =
-          plan_images(known, set, survey, largest_radius + problem.skin, *lattice, grid.noise, box);
+      fault = plan_images(known, set, survey, largest_radius + problem.skin, *lattice, grid, box);
     });
     if (fault != Fault::none) return {fault, 0};
   }
@@ -241,6 +258,8 @@ MOTES_SHARED Plan plan_set(const Problem<T>& problem, int set, Survey survey, Ta
       std::max(GridSearch<T>::reach(grid, typical_radius + problem.skin) * (1 + 0x1p-18),
                8.0 * std::numeric_limits<T>::min());
   const Range rows = geometry.points.sets.rows_of(set);
+  // A small set has too few queries in each row to fill a group, and few candidates in all.
+  grid.group_rows = rows.size() <= 256 ? 8 : 1;
   grid.table_start = static_cast<int32_t>(budget.before(set, rows.begin));
   return {Fault::none,
           lay_grid(box, width, budget.before(set + 1, rows.end) - grid.table_start, grid)};

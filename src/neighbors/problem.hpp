@@ -15,6 +15,7 @@ using detail::LeaveOut;
 using detail::Pair;
 using detail::PairGeometry;
 using detail::Query;
+using detail::QuerySite;
 using detail::Sites;
 
 /// Input whose shapes have been checked, where the work runs. It has no images yet.

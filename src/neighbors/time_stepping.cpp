@@ -1,47 +1,11 @@
 // The skin keeps the grid, not a list of candidate pairs: searching the sorted sites again is
 // faster than chasing a stored list through memory.
-#include <vector>
-
 #include "neighbors/lists.hpp"
 
 namespace motes {
 namespace {
 
 using namespace search;
-
-/// Hands out again the host memory of results that were dropped, since fresh pages are slow.
-class Recycler final : public Allocator {
- public:
-  std::shared_ptr<void> allocate(ElementType type, int64_t count, Device device,
-                                 CUstream_st* stream) override {
-    if (device.is_cuda()) return default_allocator().allocate(type, count, device, stream);
-    const double bytes = static_cast<double>(count) * static_cast<double>(type.bytes);
-    for (Block& block : blocks_) {
-      if (block.memory.use_count() == 1 && bytes <= block.bytes && block.bytes <= 2 * bytes) {
-        block.idle_updates = 0;
-        return block.memory;
-      }
-    }
-    const int64_t roomy = count + count / 16;  // lists grow and shrink a little from step to step
-    blocks_.push_back({default_allocator().allocate(type, roomy, device, stream),
-                       static_cast<double>(roomy) * static_cast<double>(type.bytes), 0});
-    return blocks_.back().memory;
-  }
-
-  /// A loop holds the last result while it asks for the next, so two sets of blocks take turns.
-  void forget_idle_blocks() {
-    std::erase_if(blocks_, [](Block& block) { return ++block.idle_updates > 2; });
-  }
-
- private:
-  struct Block {
-    std::shared_ptr<void> memory;
-    double bytes;
-    int idle_updates;
-  };
-
-  std::vector<Block> blocks_;
-};
 
 /// A copy of an input, as it was when the grid was built.
 template <class T>
@@ -86,7 +50,6 @@ struct NeighborList<T>::State {
   T radius;
   T skin;
   int64_t rebuilds = 0;
-  Recycler recycler{};
   std::unique_ptr<GridSearcher<T>> searcher{};
   Layout layout{};
   Snapshot<T> points{};
@@ -136,17 +99,14 @@ Neighbors<T> NeighborList<T>::update(View<const T, 2> points, const NeighborOpti
                                      const Context& context) {
   State& state = *state_;
   require(!options.queries, "a NeighborList takes no queries");
-  Context recycling = context;
-  if (recycling.allocator == nullptr) recycling.allocator = &state.recycler;
-  state.recycler.forget_idle_blocks();
 
   // Deciding whether to rebuild means waiting, which a capacity rules out.
   if (state.skin == 0 || options.capacity) {
-    auto list = neighbors(points, state.radius, options, recycling);
+    auto list = neighbors(points, state.radius, options, context);
     ++state.rebuilds;
     return list;
   }
-  Call call(recycling, points.device());
+  Call call(context, points.device());
   Problem<T> problem = checked_problem<T>(call, points, state.radius, options);
   problem.skin = state.skin;
   state.prepare(call, problem, options.cell ? options.cell->values.size() : 0);

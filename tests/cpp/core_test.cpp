@@ -19,9 +19,9 @@ class Core : public Backend {
 
 class CountingAllocator final : public Allocator {
  public:
-  std::shared_ptr<void> allocate(ElementType type, std::int64_t count, Device where,
-                                 CUstream_st* stream) override {
-    given.push_back(default_allocator().allocate(type, count, where, stream));
+  std::shared_ptr<void> allocate(ElementType type, std::span<const std::int64_t> shape,
+                                 Device where, CUstream_st* stream) override {
+    given.push_back(default_allocator().allocate(type, shape, where, stream));
     return given.back();
   }
 

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <type_traits>
 #include <utility>
 
@@ -65,23 +66,23 @@ class Allocator {
 
   virtual ~Allocator() = default;
 
-  /// Returns room for `count` elements on `device`, aligned to `alignment`, that work queued on
-  /// `stream` from now on may use. Called only on the thread that called motes.
-  virtual std::shared_ptr<void> allocate(ElementType type, std::int64_t count, Device device,
-                                         CUstream_st* stream) = 0;
+  /// Returns room for an array of this shape on `device`, aligned to `alignment`, that work queued
+  /// on `stream` from now on may use. Called only on the thread that called motes.
+  virtual std::shared_ptr<void> allocate(ElementType type, std::span<const std::int64_t> shape,
+                                         Device device, CUstream_st* stream) = 0;
 
   template <class T, int Rank>
   Array<T, Rank> array(Extents<Rank> extents, Device device, CUstream_st* stream = nullptr) {
-    auto memory = allocate(ElementType::of<T>(), element_count<Rank>(extents), device, stream);
+    auto memory = allocate(ElementType::of<T>(), extents, device, stream);
     const View<T, Rank> view(static_cast<T*>(memory.get()), extents, device);
     return {view, std::move(memory)};
   }
 };
 
-/// Heap memory on the host, in huge pages when large; a cached, stream-ordered pool on a GPU.
+/// Cached pools: stream-ordered on a GPU; on the host of up to 1 GB, which the kernel may reclaim.
 Allocator& default_allocator();
 
-/// Hands the unused part of the GPU pools back to the driver.
+/// Hands the unused part of those pools back.
 void release_cached_memory();
 
 /// Copies in the order of `stream`. Host memory is free to use, or filled, on return.

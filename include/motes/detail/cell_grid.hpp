@@ -23,8 +23,8 @@ struct CellRuns {
   std::int32_t planes;
 };
 
-/// Rows along x are one radius wide, and cut into cells of a quarter radius. A box with more cells
-/// than the table is wound round it like a helix, never coarsened, so a far point costs little.
+/// Rows along x are one radius wide, and cut into cells of mostly a quarter radius. A box with more
+/// cells than the table is wound round it like a helix, so a far point costs little.
 struct CellGrid {
   double cells_per_unit[3];
   double first_cell[3];
@@ -34,8 +34,12 @@ struct CellGrid {
   std::uint32_t mask;  // the table's size, a power of two, less one
   std::int32_t table_start;
   double row_width;
+  /// How many rows apart queries may be, and still share their candidates.
+  std::int32_t group_rows;
   /// How far rounding in periodic images can put a site from where the exact test sees it.
   double noise;
+  /// The first three components of each periodic cell vector, and zeros for the others.
+  double periods[6][3];
 
   /// Monotonic, which is all that the search relies on.
   MOTES_SHARED std::int64_t cell_along(int axis, double coordinate) const {

@@ -23,6 +23,29 @@ struct Query {
   std::int32_t set;
 };
 
+struct alignas(8) QuerySite {
+  std::int32_t site;
+  std::int32_t row;
+};
+
+/// Where an image lies in the first three coordinates, to within the grid's noise.
+template <class T>
+MOTES_SHARED void locate(const PairGeometry<T>& geometry, const Cloud<T>& cloud,
+                         const CellGrid& grid, std::int32_t image, T (&at)[3]) {
+  const int dimensions = geometry.dimensions;
+  const T* const point =
+      cloud.coordinates + std::int64_t{geometry.row_of(cloud, image)} * dimensions;
+  double moved[3];
+  for (int axis = 0; axis < 3; ++axis) moved[axis] = axis < dimensions ? point[axis] : 0;
+  if (cloud.images != nullptr) {
+    for (int k = 0; k < dimensions; ++k) {
+      const double shift = geometry.record(cloud, image)[1 + k];
+      for (int axis = 0; axis < 3; ++axis) moved[axis] += shift * grid.periods[k][axis];
+    }
+  }
+  for (int axis = 0; axis < 3; ++axis) at[axis] = static_cast<T>(moved[axis]);
+}
+
 /// Which images a query leaves out, by comparing their numbers with its own.
 enum class LeaveOut : std::uint8_t { none, itself, itself_and_earlier };
 
@@ -38,16 +61,29 @@ struct GridSearch {
   const std::int32_t* table;
   Sites<T> points;
   Sites<T> queries;
+  /// If not null, the sites of the queries, of which there are then `*queries.count`. Otherwise
+  /// every site is tried as one.
+  const QuerySite* query_sites;
   LeaveOut leave_out;
   /// How far sites have moved since they were put in cells.
   double drift;
 
-  /// Reads a query site. Returns false for an image outside the cell, which asks nothing.
-  MOTES_SHARED bool load_query(std::int64_t site, Query<T>& query) const {
+  MOTES_SHARED std::int64_t site_of_query(std::int64_t number) const {
+    return query_sites == nullptr ? number : query_sites[number].site;
+  }
+
+  MOTES_SHARED std::int32_t row_of_query(std::int64_t number) const {
+    if (query_sites != nullptr) return query_sites[number].row;
+    return geometry.row_of(geometry.queries, queries.images[number]);
+  }
+
+  /// Returns false for an image outside the cell, which asks nothing.
+  MOTES_SHARED bool load_query(std::int64_t number, Query<T>& query) const {
+    const std::int64_t site = site_of_query(number);
     for (int axis = 0; axis < 3; ++axis) query.at[axis] = queries.coordinates[axis][site];
     query.image = queries.images[site];
-    query.row = geometry.row_of(geometry.queries, query.image);
-    if (geometry.home_image(geometry.queries, query.row) != query.image) return false;
+    query.row = row_of_query(number);
+    if (query_sites == nullptr && !geometry.is_home(geometry.queries, query.image)) return false;
     query.set = geometry.queries.sets.set_of(query.row);
     query.radius = geometry.radius_of(query.row);
     return true;

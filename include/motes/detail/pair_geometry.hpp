@@ -85,6 +85,10 @@ struct PairGeometry {
     return cloud.home_images == nullptr ? row : cloud.home_images[row];
   }
 
+  MOTES_SHARED bool is_home(const Cloud<T>& cloud, std::int32_t image) const {
+    return home_image(cloud, row_of(cloud, image)) == image;
+  }
+
   MOTES_SHARED T cell_entry(int set, int vector, int axis) const {
     if (cell_is_box) return vector == axis ? cell[axis] : 0;
     return cell[std::int64_t{set} * cell_stride + vector * dimensions + axis];
@@ -92,22 +96,6 @@ struct PairGeometry {
 
   MOTES_SHARED T radius_of(std::int32_t query_row) const {
     return radii == nullptr ? radius : radii[query_row];
-  }
-
-  /// Where an image lies in the first three coordinates, to within the grid's noise.
-  MOTES_SHARED void locate(const Cloud<T>& cloud, std::int32_t image, int set, T (&at)[3]) const {
-    const T* const point = cloud.coordinates + std::int64_t{row_of(cloud, image)} * dimensions;
-    for (int axis = 0; axis < 3; ++axis) {
-      at[axis] = axis < dimensions ? point[axis] : 0;
-      if (cloud.images == nullptr || axis >= dimensions) continue;
-      double moved = at[axis];
-      for (int k = 0; k < dimensions; ++k) {
-        if (is_periodic(k)) {
-          moved += unfused_product<double>(record(cloud, image)[1 + k], cell_entry(set, k, axis));
-        }
-      }
-      at[axis] = static_cast<T>(moved);
-    }
   }
 };
 

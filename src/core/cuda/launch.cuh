@@ -50,6 +50,11 @@ inline Shape thread_per_item(int64_t count, int threads = 256) {
   return {.blocks = ceil_div(count, threads), .threads = threads};
 }
 
+inline Shape early(Shape shape) {
+  shape.start = Start::early;
+  return shape;
+}
+
 /// How many blocks of `kernel` the device runs at once.
 template <class... Parameters>
 int resident_blocks(const Call& call, void (*kernel)(Parameters...), int threads) {

@@ -1,0 +1,98 @@
+// Takes a query's images from the search to their place in the list.
+#pragma once
+
+#include "core/memory.hpp"
+#include "core/streaming.hpp"
+#include "neighbors/columns.hpp"
+#include "neighbors/cpu_leaves.hpp"
+
+namespace motes::search {
+
+/// One thread's state. Rows lie all over the result, so their memory is asked for ahead of time.
+template <class T>
+class RowPlacer {
+ public:
+  RowPlacer(const PairGeometry<T>& geometry, Leaves<T> leaves, const PairSink<T>& sink)
+      : geometry_(geometry), leaves_(leaves), sink_(sink), streams_(is_worth_streaming(sink)) {}
+
+  bool wants(int32_t row) const { return sink_.rows.contains(row); }
+
+  void prefetch_offsets(int32_t row) const {
+    if (wants(row)) prefetch(sink_.offsets + (row - sink_.rows.begin));
+  }
+
+  void prefetch_entries(int32_t row) const {
+    if (!wants(row)) return;
+    const Range entries = sink_.entries_of(row);
+    sink_.for_each_with(sink_, geometry_.dimensions, [&](const auto* values, auto*, int64_t width) {
+      const auto* line = reinterpret_cast<const char*>(values + entries.begin * width);
+      if (streams_) {  // only the lines that it shares with its neighbours
+        prefetch<Cache::second_level>(line);
+        prefetch<Cache::second_level>(values + entries.end * width);
+        return;
+      }
+      const auto* const end = reinterpret_cast<const char*>(
+          values + std::min(entries.end, entries.begin + 128) * width);
+      for (line -= reinterpret_cast<std::uintptr_t>(line) % 64; line < end; line += 64) {
+        prefetch<Cache::second_level>(line);
+      }
+    });
+  }
+
+  /// Images are numbered in the caller's order, so their records lie anywhere too.
+  void prefetch_records(std::span<const int32_t> images) const {
+    if (geometry_.points.images == nullptr) return;
+    for (const int32_t image : images) prefetch(geometry_.record(geometry_.points, image));
+  }
+
+  /// `images` may be reordered.
+  void place(int32_t row, int32_t home_image, int32_t* images) {
+    const Range entries = sink_.entries_of(row);
+    const auto count = static_cast<int>(entries.size());
+    if (sink_.sort && count <= longest_rank_sort) {
+      leaves_.sort_by_rank(images, count, sorted_.data());
+      images = sorted_.data();
+    } else if (sink_.sort) {
+      std::sort(images, images + count);
+    }
+
+    const int64_t width = geometry_.dimensions;
+    const Columns<T> to = sink_.starting_at(entries.begin, geometry_.dimensions);
+    Columns<T> from{images, nullptr, nullptr, nullptr};
+    if (to.needs_details()) {
+      from = streams_ ? to.staged_in({images, shifts_.at_least(count * width),
+                                      distances_.at_least(count), vectors_.at_least(count * width)})
+                      : to;
+      RowWriter<T>(geometry_, row, home_image).write(from, images, {0, count});
+      if (!streams_) return;
+    }
+    if (!streams_) {
+      std::copy_n(images, count, to.indices);
+      return;
+    }
+    to.for_each_with(from, geometry_.dimensions, [&](auto* out, const auto* in, int64_t values) {
+      stream_bytes(out, in, count * values * sizeof *out);
+    });
+  }
+
+ private:
+  static constexpr int longest_rank_sort = 384;
+
+  /// For a list that would not stay in the cache anyway, whose rows are mostly whole lines.
+  static bool is_worth_streaming(const PairSink<T>& sink) {
+    const int64_t entries = sink.offsets[sink.rows.size()];
+    return entries > 1 << 20 &&
+           entries > int64_t{sink.rows.size()} * (sink.needs_details() ? 16 : 96);
+  }
+
+  const PairGeometry<T>& geometry_;
+  Leaves<T> leaves_;
+  PairSink<T> sink_;
+  bool streams_;
+  std::array<int32_t, longest_rank_sort> sorted_{};
+  Growing<int32_t> shifts_;
+  Growing<T> distances_;
+  Growing<T> vectors_;
+};
+
+}  // namespace motes::search
