@@ -34,37 +34,43 @@ struct Order {
   std::vector<int32_t> columns;
 };
 
-/// The outermost lines separate the others best, so each sort picks the pair for the next.
+/// The outermost lines separate the others best, so each sort picks the pair for the next. Lines
+/// beyond a pair may all tie, as with distances on a line, and each sort then halves their number.
 Order find_order(const PriceLookup& prices, const std::vector<int32_t>& lines) {
   Order order{lines, sorted_by_difference(prices, Lines::columns, lines, lines[0],
                                           lines[lines.size() / 2])};
-  for (int round = 0; round < 2; ++round) {
-    order.rows = sorted_by_difference(prices, Lines::rows, lines, order.columns.front(),
-                                      order.columns.back());
+  const auto ends = [&] { return std::pair(order.columns.front(), order.columns.back()); };
+  for (std::size_t unsure = lines.size(); unsure > 0; unsure /= 2) {
+    const auto [first, last] = ends();
+    order.rows = sorted_by_difference(prices, Lines::rows, lines, first, last);
     order.columns =
         sorted_by_difference(prices, Lines::columns, lines, order.rows.front(), order.rows.back());
+    if (ends() == std::pair(first, last)) break;
   }
   return order;
 }
 
-bool is_monge(const PriceLookup& prices, const Order& order) {
+/// The share of the gains from keeping to the diagonal that other blocks may lose.
+constexpr double tolerated_noise = 0.05;
+
+bool is_nearly_monge(const PriceLookup& prices, const Order& order) {
   std::vector<Place> places;
   for (const int32_t row : order.rows) {
     for (const int32_t column : order.columns) places.push_back({row, column});
   }
   const std::vector<double> found = prices(places);
   const std::size_t width = order.columns.size();
-  bool gains_somewhere = false;
+  double gains = 0;
+  double losses = 0;
   for (std::size_t at = 0; at + width + 1 < found.size(); ++at) {
     if (at % width == width - 1) continue;
-    const double straight = found[at] + found[at + width + 1];
-    const double crossed = found[at + 1] + found[at + width];
+    const double gain = (found[at + 1] + found[at + width]) - (found[at] + found[at + width + 1]);
     const double rounding =
         0x1p-22 * (std::abs(found[at]) + std::abs(found[at + width + 1]));  // of float32 costs
-    if (!is_finite(straight - crossed) || straight > crossed + rounding) return false;
-    gains_somewhere |= straight < crossed - rounding;
+    if (!is_finite(gain)) return false;
+    if (std::abs(gain) > rounding) (gain > 0 ? gains : losses) += std::abs(gain);
   }
-  return gains_somewhere;
+  return gains > 0 && losses <= tolerated_noise * gains;
 }
 
 }  // namespace
@@ -76,7 +82,7 @@ std::optional<WarmStart> monge_start(int32_t size, const PriceLookup& prices) {
   for (int32_t i = 0; i < samples; ++i) {
     lines[i] = static_cast<int32_t>(int64_t{i} * size / samples);
   }
-  if (!is_monge(prices, find_order(prices, lines))) return std::nullopt;
+  if (!is_nearly_monge(prices, find_order(prices, lines))) return std::nullopt;
 
   lines.resize(size);
   std::iota(lines.begin(), lines.end(), 0);

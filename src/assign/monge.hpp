@@ -24,7 +24,8 @@ struct WarmStart {
   std::vector<double> v;
 };
 
-/// A start for a square matrix whose sampled blocks are all Monge. Solvers check it like any other.
+/// A start for a square matrix whose sampled blocks are Monge, but for a little noise. Solvers
+/// check it like any other.
 std::optional<WarmStart> monge_start(int32_t size, const PriceLookup& prices);
 
 }  // namespace motes::matching
