@@ -93,7 +93,7 @@ int assign_columns(nb::handle cost, bool is_float, bool transposed, bool maximiz
                          {static_cast<int64_t*>(out->buf), out->len / sizeof(int64_t)},
                          {.maximize = maximize, .transposed = transposed}, context);
     };
-    constexpr Py_ssize_t too_brief_to_release = 4096;
+    constexpr Py_ssize_t too_brief_to_release = 16384;  // bytes, for tens of microseconds
     return static_cast<int>(in->len <= too_brief_to_release ? work({})
                                                             : Setting(setting).run(work));
   };

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy import arange, asarray, empty  # looking these up costs a tenth of a tiny call
 from numpy.typing import NDArray
 
 from motes._motes import assign_columns
@@ -12,6 +13,7 @@ __all__ = ["linear_sum_assignment"]
 _ON_THE_CPU = (None, 0, None, None)
 _IS_FLOAT = {np.dtype(name): name[0] == "f" for name in ("float64", "float32", "int32", "int64")}
 _INFEASIBLE = 1
+_INT64 = np.dtype(np.int64)
 
 
 def linear_sum_assignment(
@@ -25,7 +27,7 @@ def linear_sum_assignment(
     >>> motes.scipy.linear_sum_assignment([[4, 1], [2, 8]])
     (array([0, 1]), array([1, 0]))
     """
-    cost = np.asarray(cost_matrix)
+    cost = asarray(cost_matrix)
     if cost.ndim != 2:
         raise ValueError(f"expected a matrix (2-D array), got a {cost.ndim} array")
     is_float = _IS_FLOAT.get(cost.dtype)
@@ -33,7 +35,7 @@ def linear_sum_assignment(
         cost, is_float = _as_float64(cost_matrix), True
     flags = cost.flags
     rows, columns = cost.shape
-    matched = np.empty(rows, np.int64)
+    matched = empty(rows, _INT64)
     if flags.c_contiguous and flags.aligned:
         status = assign_columns(cost, is_float, False, bool(maximize), matched, _ON_THE_CPU)
     else:
@@ -55,7 +57,7 @@ def linear_sum_assignment(
             else "matrix contains invalid numeric entries"
         )
     if rows <= columns:
-        return np.arange(rows), matched
+        return arange(rows), matched
     used = np.flatnonzero(matched >= 0)
     return used, matched[used]
 
