@@ -11,35 +11,42 @@
 
 namespace motes::matching {
 
-inline double knob(const char* name, double usual) {
-  const char* s = std::getenv(name);
-  return s ? std::atof(s) : usual;
+/// The cheaper half of a list's prices, sorted. The rest may be stand-ins for forbidden pairs.
+inline std::span<double> cheapest_among(std::span<double> reduced) {
+  const auto count = std::min<std::size_t>(reduced.size(), Shortlist::usual / 2 + 1);
+  std::ranges::partial_sort(reduced, reduced.begin() + static_cast<std::ptrdiff_t>(count));
+  return reduced.first(count);
 }
 
-/// The typical step between a row's cheapest columns, from the middle of its sorted prices: their
-/// end may be a stand-in for a forbidden pair.
-inline double gap_among(std::span<double> reduced) {
-  const std::ptrdiff_t middle =
-      std::min<std::ptrdiff_t>(std::ssize(reduced) - 1, Shortlist::usual / 2);
-  if (middle < 1) return 0;
-  std::ranges::partial_sort(reduced, reduced.begin() + middle + 1);
-  return reduced[middle] < far<double>
-             ? (reduced[middle] - reduced[0]) / static_cast<double>(middle)
-             : 0;
+/// The median over some rows of `measure(cheapest reduced prices)`.
+template <class Lists, class Measure>
+double typical(Lists& lists, Measure measure) {
+  std::array<double, 15> values{};
+  for (int i = 0; i < std::ssize(values); ++i) {
+    const auto row =
+        static_cast<int32_t>(int64_t{lists.row_count()} * (2 * i + 1) / (2 * std::ssize(values)));
+    std::vector<double> reduced = lists.fresh_reduced_prices(row);
+    values[i] = measure(cheapest_among(reduced));
+  }
+  std::ranges::nth_element(values, values.begin() + values.size() / 2);
+  return values[values.size() / 2];
 }
 
-/// The median gap of some rows.
+/// The typical step between a row's cheapest columns.
 template <class Lists>
 double typical_gap(Lists& lists) {
-  std::array<double, 15> gaps{};
-  for (int i = 0; i < std::ssize(gaps); ++i) {
-    const auto row =
-        static_cast<int32_t>(int64_t{lists.row_count()} * (2 * i + 1) / (2 * std::ssize(gaps)));
-    std::vector<double> reduced = lists.fresh_reduced_prices(row);
-    gaps[i] = gap_among(reduced);
-  }
-  std::ranges::nth_element(gaps, gaps.begin() + gaps.size() / 2);
-  return gaps[gaps.size() / 2];
+  return typical(lists, [](std::span<double> prices) {
+    return prices.size() > 1 && prices.back() < far<double>
+               ? (prices.back() - prices.front()) / static_cast<double>(prices.size() - 1)
+               : 0;
+  });
+}
+
+/// Integers are exact while their duals, on the auction's grid, fit a double.
+template <class Cost>
+bool warm_duals_are_precise(double largest_dual, double matched_magnitudes) {
+  return std::is_integral_v<Cost> ? largest_dual < 0x1p44
+                                  : duals_are_precise(largest_dual, matched_magnitudes);
 }
 
 /// `Lists` are the shortlists of a dense matrix, or the rows of a sparse one, whose bound is
@@ -49,41 +56,63 @@ class Auction {
  public:
   Auction(Call& call, Lists& lists) : call_(call), lists_(lists), matching_(lists.matching()) {}
 
-  /// Returns false if it ran out of budget, with the duals of no use.
+  /// Starts fine, in case the lists already hold the answer, and coarsens until a phase ends
+  /// quickly. Returns false if none does, with the duals of no use.
   bool run(double gap) {
-    // Start fine, in case the lists already hold the answer, and coarsen until a phase ends
-    // quickly.
-    double epsilon = on_grid(gap * knob("E0", 0.25));
+    double epsilon = on_grid(gap / scaling);
     largest_raise_ = on_grid(gap * lists_.row_count());
     free_rows(epsilon);
-    for (int tries = 0; !bid_until_matched(epsilon, knob("UP", 12)); ++tries) {
+    for (int tries = 0; !bid_until_matched(epsilon, quick_phase); ++tries) {
       epsilon *= 8;
-      if (tries == 16 || (std::is_integral_v<Cost> && epsilon > narrow_integers)) return false;
+      if (tries == 16 || is_too_coarse(epsilon)) return false;
     }
-    for (int phase = 0; phase < 32; ++phase) {
-      if (knob("TRACE", 0)) {
-        std::printf("  eps %.3g gap %.3g reads/n %.1f bids/n %.1f\n", epsilon, gap,
-                    double(lists_.rows_read) / lists_.row_count(),
-                    double(lists_.list_steps) / lists_.row_count());
-      }
-      level_duals();
-      gap = typical_gap(lists_);
-      if (epsilon < gap * knob("EF", 0.02) || gap == 0 || on_grid(epsilon / 4) == epsilon) break;
-      epsilon = on_grid(epsilon / knob("TH", 4));
-      free_rows(epsilon);
-      if (!bid_until_matched(epsilon, knob("CAP", 2000))) break;
-    }
+    refine(epsilon);
+    return true;
+  }
+
+  /// For duals that should be within about `error` of the answer. Returns false if they were not.
+  bool run_from(double error) {
+    const double epsilon = on_grid(error);
+    if (is_too_coarse(epsilon)) return false;
+    largest_raise_ = epsilon * lists_.row_count();
+    free_rows(epsilon);
+    if (!bid_until_matched(epsilon, usual_phase)) return false;
+    refine(epsilon);
     return true;
   }
 
  private:
   /// How many bids a scan costs, roughly.
   static constexpr int64_t scan_cost = 12;
+  // Budgets, in bids for each row.
+  static constexpr int64_t quick_phase = 12;      // enough if the lists need no scans
+  static constexpr int64_t usual_phase = 150;     // several scans of each row too
+  static constexpr int64_t longest_phase = 2000;  // a price war, which the exact search ends
+  /// Each phase divides ε by this. More makes fewer phases, but far longer ones on geometric costs.
+  static constexpr double scaling = 4;
+  /// At this share of the gap, the exact search costs less than another phase.
+  static constexpr double fine_enough = 0.02;
   /// A bid may miss a better column by this many ε, to spare a scan.
-  static constexpr double tolerated_miss = 3;
+  static constexpr double tolerated_miss = 6;
+
+  static bool is_too_coarse(double epsilon) {
+    return std::is_integral_v<Cost> && epsilon > narrow_integers;
+  }
 
   static double on_grid(double value) {
     return std::is_integral_v<Cost> ? std::ceil(value / integer_grid) * integer_grid : value;
+  }
+
+  void refine(double epsilon) {
+    for (int phase = 0; phase < 32; ++phase) {
+      level_duals();
+      const double gap = typical_gap(lists_);
+      const double finer = on_grid(epsilon / scaling);
+      if (epsilon < gap * fine_enough || gap == 0 || finer == epsilon) return;
+      epsilon = finer;
+      free_rows(epsilon);
+      if (!bid_until_matched(epsilon, longest_phase)) return;
+    }
   }
 
   void free_rows(double epsilon) {

@@ -1,5 +1,3 @@
-#include <mutex>
-
 #include "assign/batch.hpp"
 #include "assign/cpu_solver.hpp"
 
@@ -20,16 +18,18 @@ class ItemSolver {
     const bool fits = batch.get(item, matrix);
     const Answer<Total> answer = answers.of_item(item, matrix.swapped);
     const Matrix<Cost> readable = made_readable(matrix);
-    Plan plan = make_plan(survey(readable), batch.goal, matrix.rows, true);
+    Plan plan = make_plan(first_pass(readable, batch.goal), batch.goal, matrix.rows, true);
     Outcome outcome = fits ? plan.outcome : Outcome::bad_size;
     Total total = 0;
     for (bool again = outcome == Outcome::solved; again;) {
       again = false;
       outcome = plan.with_pricing<Matrix<Cost>::may_be_wide>(
           [&]<class Dual>(const Pricing<Dual> pricing) {
-            CpuSolver<Cost, Dual> solver(call_, threads_, readable, matrix.columns, pricing,
+            RowCache<Cost> cache(readable);
+            WholeRows<Cost, Dual> solver(call_, threads_, cache.source(), matrix.columns, pricing,
                                          workspace_);
-            if (solver.solve() != Outcome::solved) return Outcome::infeasible;
+            if (match(solver, cache.source(), pricing) != Outcome::solved)
+              return Outcome::infeasible;
             const WriteLines<Matrix<Cost>, Dual, Total> lines{matrix, pricing, solver.matching(),
                                                               answer};
             for (int64_t line = 0; line < answer.lines(); ++line) lines(line);
@@ -53,14 +53,47 @@ class ItemSolver {
   }
 
  private:
+  std::span<Shortlist> lists_of(const Matrix<Cost>& matrix) {
+    return {lists_.at_least(matrix.rows), static_cast<std::size_t>(matrix.rows)};
+  }
+
+  Survey<Cost> list_rows(const Matrix<Cost>& matrix, double factor) {
+    return list_all_rows(call_, threads_, matrix, factor, nullptr, lists_of(matrix));
+  }
+
+  /// Long rows are listed in the same pass, at the prices that nearly every survey leads to.
+  Survey<Cost> first_pass(const Matrix<Cost>& matrix, const Goal& goal) {
+    if (matrix.columns < shortest_listed_row) return survey(matrix);
+    listed_with_ = goal.maximize ? -1 : 1;
+    return list_rows(matrix, listed_with_);
+  }
+
+  template <class Dual>
+  Outcome match(WholeRows<Cost, Dual>& whole_rows, const RowSource<Cost>& rows,
+                const Pricing<Dual>& pricing) {
+    if constexpr (std::is_same_v<Dual, double>) {
+      if (rows.matrix.columns >= shortest_listed_row) {
+        if (std::exchange(listed_with_, 0) != pricing.factor)
+          list_rows(rows.matrix, pricing.factor);
+        Shortlists<Cost> lists(call_, threads_, rows, pricing, whole_rows.matching(),
+                               lists_of(rows.matrix));
+        return ListSolver<Cost>(call_, whole_rows, lists).solve();
+      }
+    }
+    return whole_rows.solve();
+  }
+
   /// Small matrices are copied if their rows are too short for a vector, or lie across memory. Rows
   /// are lengthened with repeats of their first cost, which the solver never matches.
   Matrix<Cost> made_readable(const Matrix<Cost>& matrix) {
-    const bool is_small = int64_t{matrix.rows} * matrix.columns <= 1 << 18;
+    constexpr int64_t most_copied = 1 << 18;
+    static_assert(int64_t{shortest_listed_row} * shortest_listed_row <= most_copied);
+    const bool is_small = int64_t{matrix.rows} * matrix.columns <= most_copied;
     if (matrix.columns >= shortest_row && (matrix.column_stride == 1 || !is_small)) return matrix;
     const int32_t columns = std::max(matrix.columns, shortest_row);
     const int64_t pitch = round_up(columns, 16);
-    Cost* const copy = copy_.at_least(matrix.rows * pitch);
+    copy_.reset(matrix.rows * pitch * int64_t{sizeof(Cost)});
+    Cost* const copy = copy_.take<Cost>(matrix.rows * pitch);
     copy_rows(matrix, {0, matrix.rows}, copy, pitch);
     for (int64_t row = 0; matrix.columns < columns && row < matrix.rows; ++row) {
       std::fill(copy + row * pitch + matrix.columns, copy + row * pitch + columns,
@@ -69,47 +102,23 @@ class ItemSolver {
     return {copy, matrix.rows, columns, pitch, 1, matrix.swapped};
   }
 
-  /// Reads the matrix in its order in memory.
-  Survey<Cost> survey(const Matrix<Cost>& matrix) {
-    Survey<Cost> whole;
-    // The range of 32-bit integers can change nothing about how they are solved.
-    if (std::is_same_v<Cost, int32_t> || matrix.rows == 0) return whole;
-    const bool by_rows = matrix.column_stride == 1;
-    const int32_t inner = by_rows ? matrix.columns : matrix.rows;
-    const int64_t outer = by_rows ? matrix.rows : matrix.columns;
-    const int64_t stride = by_rows ? matrix.row_stride : matrix.column_stride;
-    const auto add_run = [&](const Cost* costs, int64_t count, Survey<Cost>& part) {
-      if (count >= shortest_row) return leaves_.survey(costs, static_cast<int32_t>(count), part);
-      for (const Cost cost : std::span(costs, count)) part.add(cost);
-    };
-    const auto add_lines = [&](Range<int64_t> lines, Survey<Cost>& part) {
-      if (stride == inner) {
-        return add_run(matrix.data + lines.begin * stride, lines.size() * inner, part);
-      }
-      for (int64_t line = lines.begin; line < lines.end; ++line) {
-        add_run(matrix.data + line * stride, inner, part);
-      }
-    };
-    const int64_t grain = ceil_div(1 << 18, inner);
-    if (outer <= grain) {
-      add_lines({0, outer}, whole);
-      return whole;
+  /// For small matrices, once they are readable.
+  Survey<Cost> survey(const Matrix<Cost>& matrix) const {
+    Survey<Cost> found;
+    const int32_t run = matrix.row_stride == matrix.columns ? matrix.rows : 1;
+    for (int32_t row = 0; needs_survey<Cost> && row < matrix.rows; row += run) {
+      leaves_.survey(matrix.data + row * matrix.row_stride, run * matrix.columns, found);
     }
-    std::mutex mutex;
-    call_.parallel_ranges(outer, grain, threads_, [&](Range<int64_t> lines, int) {
-      Survey<Cost> part;
-      add_lines(lines, part);
-      const std::scoped_lock lock(mutex);
-      whole.merge(part);
-    });
-    return whole;
+    return found;
   }
 
   Call& call_;
   int threads_;
   Leaves<Cost> leaves_;
-  Growing<Cost> copy_;
+  Workspace copy_;
   Workspace workspace_;
+  Growing<Shortlist> lists_;
+  double listed_with_ = 0;  // the factor of the prices in fresh lists, or 0 if there are none
 };
 
 }  // namespace

@@ -7,13 +7,17 @@ namespace motes::matching {
 namespace {
 
 template <class Cost, class Dual>
-bool reduce_columns(const Cost* costs, int32_t count, Pricing<Dual> pricing, Dual* v) {
-  RunningMinimum<Dual> minimum;
-  for_each_vector(count, [&](int32_t j, int chain) {
-    minimum.add(load_reduced(costs + j, pricing, Vec<Dual>{}), chain);
-  });
-  const Dual least = minimum.result();
-  if (least == far<Dual>) return false;
+bool reduce_columns(const Cost* costs, int32_t count, Pricing<Dual> pricing, Reduction reduction,
+                    Dual* v) {
+  Dual least = 0;
+  if (reduction == Reduction::after_rows) {
+    RunningMinimum<Dual> minimum;
+    for_each_vector(count, [&](int32_t j, int chain) {
+      minimum.add(load_reduced(costs + j, pricing, Vec<Dual>{}), chain);
+    });
+    least = minimum.result();
+    if (least == far<Dual>) return false;
+  }
   for_each_vector(count, [&](int32_t j, int) {
     simd::store(v + j, simd::min(load_reduced(costs + j, pricing, simd::broadcast(least)),
                                  simd::load(v + j)));
@@ -29,7 +33,8 @@ class Augmenter {
 
   MOTES_SHARED int32_t run(int32_t root) {
     const Matching<Dual>& matching = search_.matching;
-    Dual least = expand<true>({0, root}, rows_[root]);
+    is_news(root, 0, root);
+    Dual least = expand<true>({0, root, 0}, rows_[stand_in(root)]);
     for (int32_t next = 0;;) {
       if (next == settled_count_ || least <= level_) {
         if (drop_distance_ < least && next == settled_count_) break;
@@ -37,17 +42,44 @@ class Augmenter {
         level_ = std::max(level_, least);
         if (take_level()) break;
       }
-      const int32_t column = search_.settled[next++].column;
+      const int32_t via = next++;
+      const int32_t column = search_.settled[via].column;
       const int32_t row = matching.row_of[column];
-      const Cost* const costs = rows_[row];
-      least = expand<false>({level_ - (search_.pricing(costs[column]) - matching.v[column]), row},
-                            costs);
+      const Cost* const costs = rows_[stand_in(row)];
+      const Dual base = level_ - (search_.pricing(costs[column]) - matching.v[column]);
+      if (is_news(row, base, root)) {
+        least = expand<false>({base, row, via}, costs);
+      } else if (least <= level_) {  // it was among the columns just settled
+        least = least_distance();
+      }
     }
     flip(root);
     return expanded_count_;
   }
 
  private:
+  /// Reading the first of a set of equal rows for all of them keeps it in cache.
+  MOTES_SHARED int32_t stand_in(int32_t row) const {
+    return search_.first_equal != nullptr ? search_.first_equal[row] : row;
+  }
+
+  /// False if an equal row has already offered all that this one would.
+  MOTES_SHARED bool is_news(int32_t row, Dual base, int32_t root) const {
+    if (search_.first_equal == nullptr) return true;
+    Kind<Dual>& kind = search_.kinds[stand_in(row)];
+    if (kind.root == root && kind.base <= base) return false;
+    kind = {base, root};
+    return true;
+  }
+
+  MOTES_SHARED Dual least_distance() const {
+    RunningMinimum<Dual> minimum;
+    for_each_vector(count_, [&](int32_t j, int chain) {
+      minimum.add(simd::load(search_.distances + j), chain);
+    });
+    return minimum.result();
+  }
+
   /// Relaxes every open column from one row, and returns the least distance among them.
   template <bool First>
   MOTES_SHARED Dual expand(Expanded<Dual> from, const Cost* costs) {
@@ -116,7 +148,7 @@ class Augmenter {
     int32_t number = column.expanded_before - 1;
     for (; number > 0; --number) {
       const Expanded<Dual> from = search_.expanded[number];
-      if (from.base + (search_.pricing(rows_.matrix(from.row, column.column)) - v) ==
+      if (from.base + (search_.pricing(rows_.matrix(stand_in(from.row), column.column)) - v) ==
           column.offered) {
         break;
       }
@@ -124,7 +156,6 @@ class Augmenter {
     return number;
   }
 
-  /// Expansion number k > 0 is of the row of settled column number k − 1.
   MOTES_SHARED void flip(int32_t root) {
     const Matching<Dual>& matching = search_.matching;
     const bool drops = end_.column == unmatched;
@@ -140,8 +171,9 @@ class Augmenter {
       matching.column_of[row] = column;
       if (column != unmatched) matching.row_of[column] = row;
       if (row == root) break;
-      column = search_.settled[number - 1].column;
-      number = predecessor(search_.settled[number - 1]);
+      const Settled<Dual>& via = search_.settled[search_.expanded[number].via];
+      column = via.column;
+      number = predecessor(via);
     }
     const Dual length = drops ? drop_distance_ : level_;
     for (int32_t i = 0; i < settled_count_; ++i) {

@@ -8,6 +8,10 @@ namespace motes::matching {
 /// Leaves need rows of at least this many costs, and arrays by column padded to a multiple of 64.
 inline constexpr int32_t shortest_row = 16;
 
+/// The range of 32-bit integers can change nothing about how they are solved.
+template <class Cost>
+inline constexpr bool needs_survey = !std::is_same_v<Cost, int32_t>;
+
 /// Contiguous rows: in place, or else through `fetch`, whose result lasts until its next call.
 template <class Cost>
 struct RowSource {
@@ -24,6 +28,7 @@ template <class Dual>
 struct Expanded {
   Dual base;
   int32_t row;
+  int32_t via;  // the number of the settled column that it is matched with
 };
 
 template <class Dual>
@@ -32,6 +37,13 @@ struct Settled {
   Dual offered;  // the same, before rounding was corrected
   int32_t column;
   int32_t expanded_before;
+};
+
+/// What a search knows of a set of equal rows.
+template <class Dual>
+struct Kind {
+  Dual base;     // the least that one of them was expanded from
+  int32_t root;  // of the search in which that was
 };
 
 template <class Dual>
@@ -44,12 +56,18 @@ struct DenseSearch {
   Expanded<Dual>* expanded;
   Settled<Dual>* settled;  // both with room for each row and one more
   uint64_t* level_bits;
+  const int32_t* first_equal;  // for each row, or null if they are not known
+  Kind<Dual>* kinds;           // by first equal row
 };
+
+/// Whether each row's least price is taken off before the columns' least prices are found.
+enum class Reduction : std::uint8_t { plain, after_rows };
 
 template <class Cost, class Dual>
 struct DenseLeaves {
-  /// Lowers v to the prices of a row less their least. Returns false if that is infinite.
-  bool (*reduce_columns)(const Cost* costs, int32_t count, Pricing<Dual> pricing, Dual* v);
+  /// Lowers v to the prices of a row. Returns false if it finds them all infinite.
+  bool (*reduce_columns)(const Cost* costs, int32_t count, Pricing<Dual> pricing,
+                         Reduction reduction, Dual* v);
   /// Adds one row by a shortest augmenting path. Returns the number of rows read, or 0 if there is
   /// none.
   int32_t (*augment)(const RowSource<Cost>& rows, const DenseSearch<Dual>& search, int32_t root);
@@ -68,19 +86,22 @@ struct alignas(64) Shortlist {
   int32_t columns[capacity];
   double bound;
   int32_t count;
+  /// So many columns tie at the bound that a free one may well be among them.
+  bool ends_on_plateau;
 };
 
 struct BestTwo {
   double best;
   double second;
   int slot;
+  uint32_t ties;  // the slots that are as good, with `slot`
 };
 
 template <class Cost>
 struct Leaves {
   void (*survey)(const Cost* costs, int32_t count, Survey<Cost>& survey);
   /// Among ties, the list takes columns from `start` on. `minima` is scratch for count / 8 + 64
-  /// values. `upcoming`, if not null, is prefetched.
+  /// values. `upcoming`, if not null, is prefetched. A null `v` stands for zeros, and is quicker.
   void (*scan)(const Cost* costs, int32_t count, double factor, const double* v, int32_t start,
                double* minima, const Cost* upcoming, Shortlist& list);
   BestTwo (*best_two)(const Shortlist& list, const double* v);

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "assign/cpu_rows.hpp"
+#include "assign/cpu_listing.hpp"
 #include "assign/path_search.hpp"
 #include "core/prefetch.hpp"
 
@@ -14,12 +14,15 @@ namespace motes::matching {
 template <class Cost>
 class Shortlists {
  public:
-  Shortlists(Call& call, RowCache<Cost>& cache, const Pricing<double>& pricing,
-             const Matching<double>& matching)
-      : rows_(cache.source()),
+  Shortlists(Call& call, int threads, const RowSource<Cost>& rows, const Pricing<double>& pricing,
+             const Matching<double>& matching, std::span<Shortlist> lists)
+      : call_(call),
+        threads_(threads),
+        rows_(rows),
         pricing_(pricing),
         leaves_(leaves_for<Leaves<Cost>>(call.isa())),
-        lists_(call.scratch<Shortlist>(row_count())),
+        lister_(call.isa(), pricing.factor, matching.v),
+        lists_(lists),
         paid_(row_count()),
         distances_(column_count(), far<double>),
         reached_(column_count()),
@@ -30,6 +33,9 @@ class Shortlists {
 
   int32_t row_count() const { return rows_.matrix.rows; }
   int32_t column_count() const { return rows_.matrix.columns; }
+  const Matrix<Cost>& matrix() const { return rows_.matrix; }
+  const Pricing<double>& pricing() const { return pricing_; }
+  double price(int32_t row, int32_t column) const { return pricing_(rows_.matrix(row, column)); }
   const Matching<double>& matching() const { return space_.matching; }
   const Shortlist& operator[](int32_t row) const { return lists_[row]; }
   double bound(int32_t row) const { return lists_[row].bound; }
@@ -41,32 +47,12 @@ class Shortlists {
   int64_t list_steps = 0;
   int64_t rows_visited = 0;
 
-  /// The first pass, which may use `threads`.
-  void scan_all(Call& call, int threads) {
-    struct Worker {
-      RowCache<Cost> cache;
-      Growing<double> minima;
-    };
-    std::vector<Worker> workers;
-    workers.reserve(threads);
-    for (int worker = 0; worker < threads; ++worker) {
-      workers.push_back({RowCache<Cost>(rows_.matrix), {}});
-    }
-    call.parallel_ranges(row_count(), RowCache<Cost>::panel_rows, threads,
-                         [&](Range<int64_t> range, int index) {
-                           Worker& worker = workers[index];
-                           const Range<int32_t> rows{static_cast<int32_t>(range.begin),
-                                                     static_cast<int32_t>(range.end)};
-                           worker.cache.expect(rows);
-                           for (int32_t row = rows.begin; row < rows.end; ++row) {
-                             scan(worker.cache.source(), row,
-                                  row + 1 < row_count() ? row + 1 : unmatched, 0, worker.minima);
-                           }
-                         });
+  void rescan_all() {
+    list_all_rows(call_, threads_, rows_.matrix, pricing_.factor, matching().v, lists_);
   }
 
   void rescan(int32_t row, int32_t upcoming = unmatched) {
-    scan(rows_, row, upcoming, ++rows_read, minima_);
+    lister_.list(rows_, row, upcoming, ++rows_read, lists_[row]);
   }
 
   void prefetch_row(int32_t row) const {
@@ -105,20 +91,26 @@ class Shortlists {
     return matching().seize(row, column_at(row, slot));
   }
 
-  /// Frees every row whose match is not its cheapest column, as shortest paths require.
-  void free_slack_rows() {
+  /// Frees every row whose match is not its cheapest column, as shortest paths require. Returns by
+  /// how much each of them missed.
+  std::vector<double> free_slack_rows() {
+    std::vector<double> slacks;
     for (int32_t row = 0; row < row_count(); ++row) {
       const int32_t column = matching().column_of[row];
       if (column == unmatched) continue;
-      paid_[row] = pricing_(rows_.matrix(row, column));
-      if (paid_[row] - matching().v[column] <= true_best_two(row).best) continue;
+      paid_[row] = price(row, column);
+      const double reduced = paid_[row] - matching().v[column];
+      const double best = true_best_two(row).best;
+      if (reduced <= best) continue;
+      slacks.push_back(reduced - best);
       matching().release(row);
     }
+    return slacks;
   }
 
   /// Dijkstra over the lists, with "this row's bound is reached" as one more kind of event.
   bool augment(int32_t root) {
-    PathSearch<double> search(space_, root, pricing_.limit);
+    Search search(space_, root, pricing_.limit);
     bounds_.clear();
     ++rows_visited;
     offer_list(search, {root, 0});
@@ -138,7 +130,8 @@ class Shortlists {
   }
 
  private:
-  using Visit = PathSearch<double>::Visit;
+  using Search = PathSearch<double, Ties::breadth_first>;
+  using Visit = Search::Visit;
 
   struct BoundEvent {
     double distance;
@@ -153,20 +146,21 @@ class Shortlists {
     }
   };
 
-  void scan(const RowSource<Cost>& rows, int32_t row, int32_t upcoming, int64_t salt,
-            Growing<double>& minima) {
-    // Equal rows must list different ties, and so must the same row next time.
-    const auto start =
-        static_cast<int32_t>((row * int64_t{0x9e3779b1} + salt * 40503) % column_count());
-    leaves_.scan(rows[row], column_count(), pricing_.factor, matching().v, start,
-                 minima.at_least(column_count() / 8 + 64),
-                 upcoming != unmatched && rows.fetch == nullptr ? rows[upcoming] : nullptr,
-                 lists_[row]);
+  /// Searches never free a column, so this only moves on.
+  int32_t some_free_column() {
+    while (matching().row_of[free_column_] != unmatched) {
+      free_column_ = free_column_ + 1 == column_count() ? 0 : free_column_ + 1;
+    }
+    return free_column_;
   }
 
-  void offer_list(PathSearch<double>& search, Visit visit) {
+  void offer_list(Search& search, Visit visit) {
     ++list_steps;
     const Shortlist& list = lists_[visit.row];
+    if (list.ends_on_plateau && visit.base + list.bound < search.horizon()) {
+      const int32_t column = some_free_column();
+      search.offer(visit, column, price(visit.row, column));
+    }
     for (uint32_t slots = leaves_.promising_slots(list, matching().v, distances_.data(), visit.base,
                                                   search.horizon());
          slots != 0; slots &= slots - 1) {
@@ -180,7 +174,7 @@ class Shortlists {
   }
 
   /// The first time in a search, a fresh list usually does. After that the whole row is offered.
-  void read_again(PathSearch<double>& search, Visit visit, int32_t root) {
+  void read_again(Search& search, Visit visit, int32_t root) {
     if (std::exchange(rescanned_for_[visit.row], root) != root) {
       rescan(visit.row);
       offer_list(search, visit);
@@ -203,10 +197,13 @@ class Shortlists {
     }
   }
 
+  Call& call_;
+  int threads_;
   RowSource<Cost> rows_;
   Pricing<double> pricing_;
   Leaves<Cost> leaves_;
-  Array<Shortlist, 1> lists_;
+  Lister<Cost> lister_;
+  std::span<Shortlist> lists_;
   std::vector<double> paid_;
   std::vector<double> distances_;
   std::vector<Reached<double>> reached_;
@@ -214,7 +211,7 @@ class Shortlists {
   std::vector<int32_t> rescanned_for_;
   SearchSpace<double> space_;
   std::vector<BoundEvent> bounds_;
-  Growing<double> minima_;
+  int32_t free_column_ = 0;
   Growing<int32_t> promising_;
 };
 

@@ -1,268 +1,205 @@
-// Solves one dense problem on the CPU, and picks the methods for it.
+// Solves one large dense problem on the CPU: reads from its shortlists what kind of costs it has,
+// and picks the methods for them.
 #pragma once
 
-#include <numeric>
+#include <ranges>
 
 #include "assign/cpu_auction.hpp"
 #include "assign/cpu_shortlists.hpp"
+#include "assign/cpu_whole_rows.hpp"
 #include "assign/monge.hpp"
 
 namespace motes::matching {
 
-/// Memory that one thread reuses from item to item.
-class Workspace {
+/// A shorter row takes less time to read whole than to list.
+inline constexpr int32_t shortest_listed_row = 300;
+
+template <class Cost>
+class ListSolver {
  public:
-  /// Starts over with room for `bytes`.
-  void reset(int64_t bytes) { next_ = memory_.at_least(bytes); }
+  ListSolver(Call& call, WholeRows<Cost, double>& whole_rows, Shortlists<Cost>& lists)
+      : call_(call), whole_rows_(whole_rows), lists_(lists) {}
 
-  template <class T>
-  T* take(int64_t count) {
-    return reinterpret_cast<T*>(
-        std::exchange(next_, next_ + round_up(count * int64_t{sizeof(T)}, 64)));
-  }
-
- private:
-  Growing<std::byte> memory_;
-  std::byte* next_ = nullptr;
-};
-
-/// `matrix` has at least `shortest_row` columns, of which only the first `columns` are real.
-template <class Cost, class Dual>
-class CpuSolver {
- public:
-  CpuSolver(Call& call, int threads, const Matrix<Cost>& matrix, int32_t columns,
-            const Pricing<Dual>& pricing, Workspace& workspace)
-      : call_(call),
-        threads_(threads),
-        cache_(matrix),
-        rows_(cache_.source()),
-        columns_(columns),
-        balanced_(is_balanced(matrix.rows, columns, pricing)),
-        leaves_(leaves_for<DenseLeaves<Cost, Dual>>(call.isa())) {
-    const int64_t padded = round_up(matrix.columns, 64);
-    const int64_t rows = matrix.rows;
-    workspace.reset(29 * padded + 48 * rows + 1024);
-    search_ = {{workspace.take<int32_t>(rows), workspace.take<int32_t>(padded),
-                workspace.take<Dual>(padded)},
-               pricing,
-               workspace.take<uint64_t>(padded / 64),
-               workspace.take<Dual>(padded),
-               workspace.take<Dual>(padded),
-               workspace.take<Expanded<Dual>>(rows + 1),
-               workspace.take<Settled<Dual>>(rows + 1),
-               workspace.take<uint64_t>(padded / 64)};
-    std::fill(search_.distances + matrix.columns, search_.distances + round_up(matrix.columns, 16),
-              far<Dual>);
-  }
-
-  const Matching<Dual>& matching() const { return search_.matching; }
-
+  /// The lists must have been made under duals of zero.
   Outcome solve() {
-    if (!start_plainly()) return Outcome::infeasible;
-    if constexpr (std::is_same_v<Dual, double>) {
-      // Lists pay once rows are long, and are read several times or lie across memory.
-      if (columns_ >= knob("FROM", 200) &&
-          (8 * int64_t{row_count()} > columns_ || rows_.fetch != nullptr)) {
-        const Outcome outcome = solve_on_lists(true);
-        if (outcome != Outcome::solved || is_precise()) return outcome;
-        if (knob("TRACE", 0)) std::printf("  imprecise\n");
-        start_plainly();
-        return solve_on_lists(false);
-      }
-    }
-    for (int32_t row = 0; row < row_count(); ++row) {
-      if (!augment_densely(row)) return Outcome::infeasible;
-    }
-    return Outcome::solved;
+    whole_rows_.clear();
+    if (!is_balanced(row_count(), lists_.column_count(), lists_.pricing())) return finish(0);
+    const Outcome outcome = solve_balanced();
+    if (outcome != Outcome::solved || is_precise()) return outcome;
+    start_over();
+    return finish(0);
   }
 
  private:
-  int32_t row_count() const { return rows_.matrix.rows; }
+  /// About the fewest steps on lists that an auction takes for each row.
+  static constexpr int64_t auction_steps = 16;
 
-  /// Frees everything. Balanced problems get their rows and then their columns reduced.
-  bool start_plainly() {
-    const Matching<Dual>& matching = search_.matching;
-    std::fill_n(matching.column_of, row_count(), unmatched);
-    std::fill_n(matching.row_of, rows_.matrix.columns, unmatched);
-    std::fill_n(matching.v, rows_.matrix.columns, balanced_ ? far<Dual> : 0);
-    free_bits_are_stale_ = true;
-    const bool feasible = !balanced_ || reduce_columns();
-    std::fill(matching.v + columns_, matching.v + rows_.matrix.columns, -far<Dual>);
-    return feasible &&
-           std::find(matching.v, matching.v + columns_, far<Dual>) == matching.v + columns_;
+  Auction<Cost, Shortlists<Cost>> auction() { return {call_, lists_}; }
+  int32_t row_count() const { return lists_.row_count(); }
+  const Matching<double>& matching() const { return lists_.matching(); }
+
+  void start_over() {
+    whole_rows_.clear();
+    lists_.rescan_all();
   }
 
-  bool reduce_columns() {
-    const int32_t width = rows_.matrix.columns;
-    const auto reduce = [&](Range<int64_t> rows, Dual* v) {
-      bool feasible = true;
-      for (int64_t row = rows.begin; row < rows.end; ++row) {
-        feasible &=
-            leaves_.reduce_columns(rows_[static_cast<int32_t>(row)], width, search_.pricing, v);
-      }
-      return feasible;
-    };
-    if (row_count() < 512) return reduce({0, row_count()}, matching().v);
+  /// An auction leaves about this share of the rows free too.
+  bool are_few(std::size_t rows) const { return std::cmp_less_equal(rows, row_count() / 16); }
 
-    std::vector<std::vector<Dual>> minima(threads_, std::vector<Dual>(width, far<Dual>));
-    std::atomic<bool> feasible = true;
-    call_.parallel_ranges(row_count(), 64, threads_, [&](Range<int64_t> rows, int worker) {
-      if (!reduce(rows, minima[worker].data())) feasible = false;
-    });
-    for (const std::vector<Dual>& part : minima) {
-      std::transform(part.begin(), part.end(), matching().v, matching().v,
-                     [](Dual a, Dual b) { return std::min(a, b); });
+  Outcome solve_balanced() {
+    if (try_monge_start()) return finish_from_monge_start();
+    if (lists_miss_many_columns()) {
+      if (!whole_rows_.reduce_columns(Reduction::plain)) return Outcome::infeasible;
+      lists_.rescan_all();
     }
-    return feasible;
-  }
-
-  bool augment_densely(int32_t row) {
-    if (std::exchange(free_bits_are_stale_, false)) {
-      std::fill_n(search_.free_columns, ceil_div(rows_.matrix.columns, 64), 0);
-      for (int32_t column = 0; column < columns_; ++column) {
-        search_.free_columns[column / 64] |= uint64_t{matching().row_of[column] == unmatched}
-                                             << column % 64;
-      }
+    const std::vector<int32_t> free_rows = match_greedily(0);
+    if (are_few(free_rows.size()) || ties_abound()) return search(free_rows);
+    const double gap = typical_gap(lists_);
+    if (gap == 0) return search(free_rows);
+    if (has_many_plateaus()) {
+      const auto outcome = search_on_lists(free_rows, auction_steps * row_count());
+      if (outcome) return *outcome;
     }
-    last_rows_read_ = leaves_.augment(rows_, search_, row);
-    note_work(row, last_rows_read_);
-    return last_rows_read_ > 0;
+    if (!auction().run(gap)) start_over();
+    lists_.free_slack_rows();
+    return finish(gap);
   }
 
-  void note_work(int32_t row, int64_t rows_read) {
-    work_ += rows_read * columns_;
-    if (work_ < 1 << 22) return;
-    work_ = 0;
-    call_.checkpoint(static_cast<double>(row) / row_count());
+  /// Noise, or mere rounding, can leave most rows just short of their cheapest columns.
+  Outcome finish_from_monge_start() {
+    lists_.rescan_all();
+    std::vector<double> slacks = lists_.free_slack_rows();
+    if (are_few(slacks.size())) return finish(0);
+    const auto median = slacks.begin() + std::ssize(slacks) / 2;
+    std::ranges::nth_element(slacks, median);
+    if (!auction().run_from(*median) && !auction().run(*median)) start_over();
+    lists_.free_slack_rows();
+    return finish(typical_gap(lists_));
   }
 
-  Outcome solve_on_lists(bool may_warm_up) {
-    Shortlists<Cost> lists(call_, cache_, search_.pricing, matching());
-    const bool warm = may_warm_up && balanced_;
-    const bool is_monge = warm && knob("MONGE", 1) && try_monge_start();
-    lists.scan_all(call_, threads_);
-    double gap = warm && !is_monge ? typical_gap(lists) : 0;
-    if (knob("G0", 0) > 0 && gap < knob("G0", 0)) gap = knob("G0", 0);
-    // Where ties abound, the exact search is quick and an auction is not.
-    const bool auction = gap > (std::is_integral_v<Cost> ? 0.2 : 0) && knob("AUCTION", 1);
-    if (knob("TRACE", 0)) std::printf("  monge %d gap %g\n", int(is_monge), gap);
-    if (auction && !Auction<Cost, Shortlists<Cost>>(call_, lists).run(gap)) {
-      start_plainly();
-      lists.scan_all(call_, threads_);
-    }
-    lists.free_slack_rows();
-    return finish(lists, match_greedily(lists, auction ? gap : 0));
+  /// Whether rows have only a price or two among their cheapest. The exact search is then quick,
+  /// and an auction is not.
+  bool ties_abound() {
+    return typical(lists_, [](std::span<double> prices) {
+             return static_cast<double>(std::ranges::unique(prices).begin() - prices.begin());
+           }) <= 2;
   }
 
   bool try_monge_start() {
     const auto start = monge_start(row_count(), [&](std::span<const Place> places) {
       std::vector<double> prices;
       prices.reserve(places.size());
-      for (const Place place : places) {
-        prices.push_back(search_.pricing(rows_.matrix(place.row, place.column)));
-      }
+      for (const Place place : places) prices.push_back(lists_.price(place.row, place.column));
       return prices;
     });
     if (!start) return false;
     std::ranges::copy(start->v, matching().v);
-    for (int32_t row = 0; row < row_count(); ++row) {
-      matching().row_of[matching().column_of[row] = start->column_of[row]] = row;
-    }
+    for (int32_t row = 0; row < row_count(); ++row) matching().seize(row, start->column_of[row]);
     return true;
+  }
+
+  /// A sign that some columns are dear for every row, which their least prices make up for.
+  bool lists_miss_many_columns() const {
+    std::vector<uint8_t> listed(row_count());
+    for (int32_t row = 0; row < row_count(); ++row) {
+      for (const int32_t column : std::span(lists_[row].columns, lists_[row].count)) {
+        listed[column] = 1;
+      }
+    }
+    return std::ranges::count(listed, 0) > row_count() / 4;
+  }
+
+  /// As with gated or padded costs. Searches then end early, at any free column.
+  bool has_many_plateaus() const {
+    return std::ranges::count_if(std::views::iota(0, row_count()), [&](int32_t row) {
+             return lists_[row].ends_on_plateau;
+           }) > row_count() / 8;
   }
 
   /// Jonker and Volgenant's augmenting row reduction: bids with no ε, each raising by at most a few
   /// `gap`s. Returns the rows that are still free.
-  std::vector<int32_t> match_greedily(Shortlists<Cost>& lists, double gap) {
+  std::vector<int32_t> match_greedily(double gap) {
     std::vector<int32_t> free_rows;
+    std::vector<int32_t> indifferent;
     for (int32_t row = 0; row < row_count(); ++row) {
-      if (matching().column_of[row] == unmatched) free_rows.push_back(row);
+      if (matching().column_of[row] != unmatched) continue;
+      const bool is_flat =
+          lists_[row].ends_on_plateau && lists_.best_two(row).best >= lists_.bound(row);
+      (is_flat ? indifferent : free_rows).push_back(row);
     }
     const double largest_raise = std::is_integral_v<Cost> ? std::ceil(64 * gap) : 64 * gap;
     for (int pass = 0; pass < (gap > 0 ? 4 : 1); ++pass) {
-      std::size_t still_free = 0;
-      for (const int32_t row : free_rows) {
-        const Shortlist& list = lists[row];
-        const BestTwo best = lists.best_two(row);
-        const double lead = std::min(std::min(best.second, list.bound) - best.best, largest_raise);
-        int slot = best.slot;
-        for (int other = slot; lead == 0 && other < list.count;
-             ++other) {  // among ties, prefer a free column
-          const int32_t column = list.columns[other];
-          if (matching().row_of[column] != unmatched ||
-              list.prices[other] - matching().v[column] != best.best) {
-            continue;
-          }
-          slot = other;
-          break;
-        }
-        int32_t loser = row;
-        if (best.best < far<double> && best.best <= search_.pricing.limit && lead >= 0 &&
-            (gap > 0 || matching().row_of[list.columns[slot]] == unmatched)) {
-          matching().v[list.columns[slot]] -= lead;
-          loser = lists.take(row, slot);
-        }
-        if (loser != unmatched) free_rows[still_free++] = loser;
-      }
-      free_rows.resize(still_free);
+      for (int32_t& row : free_rows) row = bid_exactly(row, largest_raise);
+      std::erase(free_rows, unmatched);
     }
+    // Rows that would take almost any column come last, and take what is left.
+    free_rows.insert(free_rows.end(), indifferent.begin(), indifferent.end());
     return free_rows;
   }
 
-  /// Searches on the lists until they stop sparing reads, and then on whole rows.
-  Outcome finish(Shortlists<Cost>& lists, const std::vector<int32_t>& free_rows) {
-    // In units of one column of a dense step.
-    const int64_t read_cost = knob("RC", 2) * columns_ + 2000;
-    const int64_t step_cost = knob("SC", 400);
-    const int64_t allowance = knob("AL", 0.25) * row_count() * columns_;
+  /// Returns the row that is left free, if any. With no raise allowed, it takes only a free column.
+  int32_t bid_exactly(int32_t row, double largest_raise) {
+    const Shortlist& list = lists_[row];
+    const BestTwo best = lists_.best_two(row);
+    const double lead = std::min(std::min(best.second, list.bound) - best.best, largest_raise);
+    if (!(best.best < far<double> && best.best <= lists_.pricing().limit && lead >= 0)) return row;
+    const auto is_free = [&](int slot) {
+      return matching().row_of[list.columns[slot]] == unmatched;
+    };
+    int slot = best.slot;
+    for (uint32_t ties = best.ties; ties != 0 && !is_free(slot); ties &= ties - 1) {
+      slot = std::countr_zero(ties);
+    }
+    if (largest_raise == 0 && !is_free(slot)) return row;
+    matching().v[list.columns[slot]] -= lead;
+    return lists_.take(row, slot);
+  }
+
+  Outcome finish(double gap) { return search(match_greedily(gap)); }
+
+  Outcome search(std::vector<int32_t> free_rows) {
+    if (const auto outcome = search_on_lists(free_rows, unbounded<int64_t>)) return *outcome;
+    std::erase_if(free_rows, [&](int32_t row) { return matching().column_of[row] != unmatched; });
+    whole_rows_.find_equal_rows();
+    return whole_rows_.add_rows(free_rows);
+  }
+
+  /// Returns nothing once the lists stop sparing reads, or after `most_steps` on them.
+  std::optional<Outcome> search_on_lists(std::span<const int32_t> roots, int64_t most_steps) {
+    // In units of one column of a step on whole rows.
+    const int64_t columns = lists_.column_count();
+    const int64_t read_cost = 2 * columns + 2000;         // a scan, and the selection after it
+    constexpr int64_t step_cost = 400;                    // mostly the heap
+    const int64_t allowance = row_count() * columns / 4;  // little beside the first pass
     int64_t loss = 0;
-    if (knob("TRACE", 0)) {
-      std::printf("  free %zu reads/n %.1f steps/n %.1f\n", free_rows.size(),
-                  double(lists.rows_read) / row_count(), double(lists.list_steps) / row_count());
-    }
-    int64_t dense_rows = 0, dense_reads = 0;
-    for (const int32_t row : free_rows) {
-      if (loss > allowance) {
-        if (!augment_densely(row)) return Outcome::infeasible;
-        ++dense_rows;
-        dense_reads += last_rows_read_;
-        continue;
-      }
-      lists.rows_read = lists.list_steps = lists.rows_visited = 0;
-      if (!lists.augment(row)) return Outcome::infeasible;
-      loss = std::max(loss + read_cost * lists.rows_read + step_cost * lists.list_steps -
-                          lists.rows_visited * columns_,
+    int64_t steps = 0;
+    Pace pace(call_, lists_.matrix());
+    for (const int32_t root : roots) {
+      if (loss > allowance || steps > most_steps) return std::nullopt;
+      lists_.rows_read = lists_.list_steps = lists_.rows_visited = 0;
+      if (!lists_.augment(root)) return Outcome::infeasible;
+      loss = std::max(loss + read_cost * lists_.rows_read + step_cost * lists_.list_steps -
+                          lists_.rows_visited * columns,
                       -allowance);
-      note_work(row, lists.rows_read + lists.list_steps / 8);
-    }
-    if (knob("TRACE", 0)) {
-      std::printf("  dense rows %ld reads/n %.1f\n", dense_rows, double(dense_reads) / row_count());
+      steps += lists_.list_steps;
+      pace.note(root, lists_.rows_read + lists_.list_steps / 8);
     }
     return Outcome::solved;
   }
 
   bool is_precise() const {
-    if (std::is_integral_v<Cost> || !balanced_) return true;
     double largest_dual = 0;
     double matched = 0;
     for (int32_t row = 0; row < row_count(); ++row) {
       largest_dual = std::max(largest_dual, std::abs(matching().v[row]));
-      matched += std::abs(search_.pricing(rows_.matrix(row, matching().column_of[row])));
+      matched += std::abs(lists_.price(row, matching().column_of[row]));
     }
-    return duals_are_precise(largest_dual, matched);
+    return warm_duals_are_precise<Cost>(largest_dual, matched);
   }
 
   Call& call_;
-  int threads_;
-  RowCache<Cost> cache_;
-  RowSource<Cost> rows_;
-  int32_t columns_;
-  bool balanced_;
-  DenseLeaves<Cost, Dual> leaves_;
-  DenseSearch<Dual> search_{};
-  bool free_bits_are_stale_ = true;
-  int32_t last_rows_read_ = 0;
-  int64_t work_ = 0;
+  WholeRows<Cost, double>& whole_rows_;
+  Shortlists<Cost>& lists_;
 };
 
 }  // namespace motes::matching

@@ -34,7 +34,7 @@ class SparseLists {
   }
 
   BestTwo best_two(int32_t row) const {
-    BestTwo found{far<double>, far<double>, 0};
+    BestTwo found{far<double>, far<double>, 0, 0};
     for (int slot = 0; slot < length_of(row); ++slot) {
       const double value = reduced(row, slot);
       found.second = std::min(found.second, std::max(found.best, value));
@@ -87,8 +87,7 @@ class SparseLists {
       largest_dual = std::max(largest_dual, std::abs(matching().v[row]));
       matched += std::abs(space_.paid[row]);
     }
-    return std::is_integral_v<Cost> ? largest_dual < 0x1p44
-                                    : duals_are_precise(largest_dual, matched);
+    return warm_duals_are_precise<Cost>(largest_dual, matched);
   }
 
  private:

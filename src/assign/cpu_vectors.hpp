@@ -9,6 +9,7 @@ namespace {
 
 using simd::Mask;
 using simd::Vec;
+using Doubles = Vec<double>;
 
 constexpr int lanes = simd::lanes<double>;
 

@@ -1,5 +1,4 @@
 // Dijkstra's search for the cheapest augmenting path from one row, over edges that its user offers.
-// Ties go by column number, so the order of the offers does not matter.
 #pragma once
 
 #include "assign/problem.hpp"
@@ -37,7 +36,14 @@ struct SearchSpace {
   int32_t heap_capacity;
 };
 
-template <class Dual>
+enum class Ties : std::uint8_t {
+  /// The order of the offers then does not matter.
+  by_column,
+  /// Columns at the current distance skip the heap, which finds short paths where ties abound.
+  breadth_first
+};
+
+template <class Dual, Ties Order = Ties::by_column>
 class PathSearch {
  public:
   /// A row to expand. An edge of it leads to distance `base` + price − v.
@@ -47,7 +53,11 @@ class PathSearch {
   };
 
   MOTES_SHARED PathSearch(const SearchSpace<Dual>& space, int32_t root, Dual limit)
-      : space_(space), root_(root), limit_(limit), first_settled_(space.heap_capacity) {
+      : space_(space),
+        root_(root),
+        limit_(limit),
+        first_settled_(space.heap_capacity),
+        first_visited_(space.heap_capacity) {
     offer_to_drop({root, 0});
   }
 
@@ -67,15 +77,20 @@ class PathSearch {
       last_price_ = price;
       return;
     }
-    const int32_t place = space_.distances[column] == far<Dual> ? open_++ : reached.place;
+    const bool is_new = space_.distances[column] == far<Dual>;
     space_.distances[column] = distance;
     reached.price = price;
     reached.row = from.row;
-    sift_up(place, entry);
+    if (Order == Ties::breadth_first && is_new && distance == level_) {
+      space_.heap[--first_settled_] = entry;
+    } else {
+      sift_up(is_new ? open_++ : reached.place, entry);
+    }
   }
 
   /// The distance of the nearest open column, if that is before the horizon; otherwise the horizon.
   MOTES_SHARED Dual next_distance() const {
+    if (has_queue()) return level_;
     return open_ > 0 ? std::min(space_.heap[0].distance, end_.distance) : end_.distance;
   }
 
@@ -85,9 +100,12 @@ class PathSearch {
 
   /// Settles the nearest open column, and returns its row.
   MOTES_SHARED Visit advance() {
-    const HeapEntry<Dual> nearest = space_.heap[0];
-    if (--open_ > 0) sift_down(space_.heap[open_]);
-    space_.heap[--first_settled_] = nearest;
+    if (!has_queue()) {
+      const HeapEntry<Dual> top = space_.heap[0];
+      if (--open_ > 0) sift_down(space_.heap[open_]);
+      space_.heap[--first_settled_] = top;
+    }
+    const HeapEntry<Dual> nearest = space_.heap[--first_visited_];
     level_ = nearest.distance;
     const int32_t row = space_.matching.row_of[nearest.column];
     const Visit visit{row, level_ - (space_.paid[row] - space_.matching.v[nearest.column])};
@@ -124,6 +142,11 @@ class PathSearch {
  private:
   /// Ranks after every column, so a match at exactly the limit is made.
   static constexpr int32_t dropping = unbounded<int32_t>;
+
+  /// Some columns are settled, but their rows are not yet visited.
+  MOTES_SHARED bool has_queue() const {
+    return Order == Ties::breadth_first && first_settled_ < first_visited_;
+  }
 
   MOTES_SHARED void offer_to_drop(Visit from) {
     if (limit_ == far<Dual>) return;
@@ -163,6 +186,7 @@ class PathSearch {
   Dual limit_;
   int32_t open_ = 0;
   int32_t first_settled_;
+  int32_t first_visited_;
   Dual level_ = -far<Dual>;
   HeapEntry<Dual> end_{far<Dual>, dropping};
   int32_t last_row_ = unmatched;

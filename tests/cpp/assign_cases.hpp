@@ -141,6 +141,9 @@ class AssignCases : public Backend {
     repeated_columns,
     line,
     gated,
+    padded,
+    grid,
+    nearly_repeated_rows,
     count
   };
 
@@ -169,6 +172,14 @@ class AssignCases : public Backend {
         if (family == Family::repeated_columns && j >= 5) cost = table.cost[i][j % 5];
         if (family == Family::line) cost = std::abs(dx);
         if (family == Family::gated && dx * dx + dy * dy > 10000) cost = 1e7;
+        if (family == Family::padded && from[i][0] < 400) cost = 0;
+        if (family == Family::grid) {
+          cost = std::abs(from[i][0] / 125 - to[j][0] / 125) +
+                 std::abs(from[i][1] / 125 - to[j][1] / 125);
+        }
+        if (family == Family::nearly_repeated_rows && i >= 5 && j + 1 + i % 3 != columns) {
+          cost = table.cost[i % 5][j];
+        }
         if (share_forbidden > 0 && uniform() < share_forbidden) cost = forbidden;
       }
     }

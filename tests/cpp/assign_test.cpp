@@ -29,7 +29,7 @@ TEST_P(Assign, MatchesTheOracle) {
 
 TEST_P(Assign, CertifiesLargeProblems) {
   for_each_typed_case(70, [&]<class Cost>() {
-    const int rows = pick({between(190, 270), between(500, 640)});
+    const int rows = pick({between(270, 380), between(500, 640)});
     Table table = random_table(rows, pick({rows, rows, rows, rows + 3, rows - 70, 2 * rows}),
                                std::is_integral_v<Cost> ? 0 : pick({0.0, 0.0, 0.5}));
     AssignOptions options = random_goal();
@@ -64,9 +64,48 @@ TEST_P(Assign, CertifiesCostsOfFullPrecision) {
   });
 }
 
+TEST_P(Assign, CertifiesNearlyMongeCosts) {
+  for_each_case(12, [&] {
+    const int size = between(300, 450);
+    std::vector<double> from(size);
+    std::vector<double> to(size);
+    for (auto* places : {&from, &to}) std::ranges::generate(*places, [&] { return uniform(); });
+    const bool is_product = one_in(2);
+    const double noise = pick({0.0, 1e-7, 1e-4, 1e-3});
+    // The sample that suggests a Monge start may miss the rows that spoil it.
+    const int spoilt = pick({0, 0, 3, size / 8});
+    Table table{size, size, std::vector(size, std::vector<Real>(size))};
+    for (int i = 0; i < size; ++i) {
+      for (int j = 0; j < size; ++j) {
+        const double cost = is_product ? from[i] * to[j] : std::abs(from[i] - to[j]);
+        table.cost[i][j] =
+            static_cast<float>(cost + (i % 2 == 1 && i < 2 * spoilt ? 1 : noise) * uniform());
+      }
+    }
+    const Solution found(assign(place_table<float>(table, {}), {}, context));
+    ASSERT_NO_FATAL_FAILURE(expect_consistent(table, found, {}, false));
+    expect_certified(table, found, {});
+  });
+}
+
+TEST_P(Assign, RefusesABadCostAnywhereInLongRows) {
+  for_each_case(12, [&] {
+    const int rows = pick({3, 330, 900});
+    const int columns = pick({330, 700});
+    const int row = between(0, rows - 1);
+    const int column = between(0, columns - 1);
+    std::vector<double> cost(std::size_t{1} * rows * columns);
+    std::ranges::generate(cost, [&] { return uniform(); });
+    cost[0] = pick({0.0, inf, 1.7e308});
+    cost[row * columns + column] = pick({double{NAN}, -inf});
+    EXPECT_TRUE(refuses("at row " + std::to_string(row) + ", column " + std::to_string(column),
+                        [&] { solve(cost, columns); }));
+  });
+}
+
 TEST_P(Assign, AgreesWithSparseOnLargeProblemsWithGaps) {
   for_each_case(12, [&] {
-    const int rows = between(260, 330);
+    const int rows = between(290, 360);
     const Table table = random_table(rows, pick({rows, rows + 40}), pick({0.97, 0.985, 0.995}));
     const AssignOptions options{.partial = true};
     const Solution dense(assign(place_table<double>(table, options), options, context));
