@@ -58,14 +58,14 @@ class Augmenter {
   }
 
  private:
-  /// Reading the first of a set of equal rows for all of them keeps it in cache.
+  /// Reading one of a set of equal rows for all of them keeps it in cache.
   MOTES_SHARED int32_t stand_in(int32_t row) const {
-    return search_.first_equal != nullptr ? search_.first_equal[row] : row;
+    return search_.stand_ins != nullptr ? search_.stand_ins[row] : row;
   }
 
   /// False if an equal row has already offered all that this one would.
   MOTES_SHARED bool is_news(int32_t row, Dual base, int32_t root) const {
-    if (search_.first_equal == nullptr) return true;
+    if (search_.stand_ins == nullptr) return true;
     Kind<Dual>& kind = search_.kinds[stand_in(row)];
     if (kind.root == root && kind.base <= base) return false;
     kind = {base, root};

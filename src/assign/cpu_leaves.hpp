@@ -56,8 +56,9 @@ struct DenseSearch {
   Expanded<Dual>* expanded;
   Settled<Dual>* settled;  // both with room for each row and one more
   uint64_t* level_bits;
-  const int32_t* first_equal;  // for each row, or null if they are not known
-  Kind<Dual>* kinds;           // by first equal row
+  /// For each row, the one that is read in its place and equals it. Null if each is its own.
+  const int32_t* stand_ins;
+  Kind<Dual>* kinds;  // by stand-in
 };
 
 /// Whether each row's least price is taken off before the columns' least prices are found.

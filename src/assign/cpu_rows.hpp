@@ -1,9 +1,5 @@
 #pragma once
 
-#include <string_view>
-#include <unordered_map>
-#include <vector>
-
 #include "assign/cpu_leaves.hpp"
 #include "core/memory.hpp"
 #include "core/prefetch.hpp"
@@ -30,28 +26,6 @@ class Pace {
   int32_t columns_;
   int64_t work_ = 0;
 };
-
-/// For each contiguous row, the first with the same bytes. It may miss some that start alike.
-template <class Cost>
-std::vector<int32_t> first_equal_rows(Call& call, const Matrix<Cost>& matrix) {
-  constexpr int32_t telling_costs = 64;
-  const auto bytes = [&](int32_t row, int32_t count) {
-    return std::string_view(reinterpret_cast<const char*>(matrix.data + row * matrix.row_stride),
-                            count * sizeof(Cost));
-  };
-  std::unordered_map<std::string_view, int32_t> by_start;
-  std::vector<int32_t> firsts(matrix.rows);
-  for (int32_t row = 0; row < matrix.rows; ++row) {
-    if (row % 64 == 0) call.checkpoint();
-    const int32_t first =
-        by_start.try_emplace(bytes(row, std::min(telling_costs, matrix.columns)), row)
-            .first->second;
-    const bool is_repeat =
-        first != row && bytes(first, matrix.columns) == bytes(row, matrix.columns);
-    firsts[row] = is_repeat ? first : row;
-  }
-  return firsts;
-}
 
 /// Copies some rows of a matrix of any strides to `to`, `pitch` apart.
 template <class Cost>

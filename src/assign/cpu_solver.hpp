@@ -48,8 +48,10 @@ class ListSolver {
 
   Outcome solve_balanced() {
     if (try_monge_start()) return finish_from_monge_start();
-    if (lists_miss_many_columns()) {
-      if (!whole_rows_.reduce_columns(Reduction::plain)) return Outcome::infeasible;
+    // The first cures offsets of columns exactly, but is spoilt by offsets of rows.
+    for (const Reduction reduction : {Reduction::plain, Reduction::after_rows}) {
+      if (!lists_miss_many_columns()) break;
+      if (!whole_rows_.reduce_columns(reduction)) return Outcome::infeasible;
       lists_.rescan_all();
     }
     const std::vector<int32_t> free_rows = match_greedily(0);
@@ -57,7 +59,8 @@ class ListSolver {
     const double gap = typical_gap(lists_);
     if (gap == 0) return search(free_rows);
     if (has_many_plateaus()) {
-      const auto outcome = search_on_lists(free_rows, auction_steps * row_count());
+      std::span roots(free_rows);
+      const auto outcome = search_on_lists(roots, auction_steps * row_count());
       if (outcome) return *outcome;
     }
     if (!auction().run(gap)) start_over();
@@ -157,15 +160,14 @@ class ListSolver {
 
   Outcome finish(double gap) { return search(match_greedily(gap)); }
 
-  Outcome search(std::vector<int32_t> free_rows) {
-    if (const auto outcome = search_on_lists(free_rows, unbounded<int64_t>)) return *outcome;
-    std::erase_if(free_rows, [&](int32_t row) { return matching().column_of[row] != unmatched; });
-    whole_rows_.find_equal_rows();
-    return whole_rows_.add_rows(free_rows);
+  Outcome search(std::span<const int32_t> roots) {
+    if (const auto outcome = search_on_lists(roots, unbounded<int64_t>)) return *outcome;
+    return whole_rows_.finish(roots);
   }
 
-  /// Returns nothing once the lists stop sparing reads, or after `most_steps` on them.
-  std::optional<Outcome> search_on_lists(std::span<const int32_t> roots, int64_t most_steps) {
+  /// Returns nothing, and leaves the `roots` still to do, once the lists stop sparing reads or
+  /// after `most_steps` on them.
+  std::optional<Outcome> search_on_lists(std::span<const int32_t>& roots, int64_t most_steps) {
     // In units of one column of a step on whole rows.
     const int64_t columns = lists_.column_count();
     const int64_t read_cost = 2 * columns + 2000;         // a scan, and the selection after it
@@ -174,15 +176,15 @@ class ListSolver {
     int64_t loss = 0;
     int64_t steps = 0;
     Pace pace(call_, lists_.matrix());
-    for (const int32_t root : roots) {
+    for (; !roots.empty(); roots = roots.subspan(1)) {
       if (loss > allowance || steps > most_steps) return std::nullopt;
       lists_.rows_read = lists_.list_steps = lists_.rows_visited = 0;
-      if (!lists_.augment(root)) return Outcome::infeasible;
+      if (!lists_.augment(roots.front())) return Outcome::infeasible;
       loss = std::max(loss + read_cost * lists_.rows_read + step_cost * lists_.list_steps -
                           lists_.rows_visited * columns,
                       -allowance);
       steps += lists_.list_steps;
-      pace.note(root, lists_.rows_read + lists_.list_steps / 8);
+      pace.note(roots.front(), lists_.rows_read + lists_.list_steps / 8);
     }
     return Outcome::solved;
   }

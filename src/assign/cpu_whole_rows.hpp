@@ -3,8 +3,10 @@
 
 #include <array>
 #include <ranges>
+#include <span>
 #include <vector>
 
+#include "assign/cpu_repeats.hpp"
 #include "assign/cpu_rows.hpp"
 
 namespace motes::matching {
@@ -87,13 +89,43 @@ class WholeRows {
     return feasible && std::find(v, v + columns_, far<Dual>) == v + columns_;
   }
 
-  /// Lets searches pass over repeats of a row, which transport problems have many of.
-  void find_equal_rows() {
-    if (rows_.fetch != nullptr) return;
-    first_equal_ = first_equal_rows(call_, rows_.matrix);
-    kinds_.assign(first_equal_.size(), {0, unmatched});
-    search_.first_equal = first_equal_.data();
+  /// As `add_rows`, for a large problem, where looking for repeated lines costs little.
+  Outcome finish(std::span<const int32_t> roots) {
+    if (rows_.fetch != nullptr) return add_rows(roots);
+    if (is_balanced(rows_.matrix.rows, columns_, search_.pricing)) {
+      if (auto distinct = few_distinct_columns(call_, rows_.matrix)) {
+        return solve_turned(std::move(*distinct));
+      }
+    }
+    use_stand_ins(first_equal_rows(call_, rows_.matrix));
+    return add_rows(roots);
+  }
+
+ private:
+  int32_t width() const { return rows_.matrix.columns; }
+
+  void use_stand_ins(std::vector<int32_t> stand_ins) {
+    stand_ins_ = std::move(stand_ins);
+    kinds_.assign(stand_ins_.size(), {0, unmatched});
+    search_.stand_ins = stand_ins_.data();
     search_.kinds = kinds_.data();
+  }
+
+  /// Starts over with the columns as rows, so that searches pass over their repeats.
+  Outcome solve_turned(DistinctColumns<Cost> distinct) {
+    const int32_t size = columns_;
+    const Matrix<Cost> matrix{distinct.costs.data(), size, size, size, 1, false};
+    Workspace workspace;
+    WholeRows turned(call_, threads_, {matrix, nullptr, nullptr}, size, search_.pricing, workspace);
+    turned.use_stand_ins(std::move(distinct.number_of));
+    turned.clear();
+    const Outcome outcome = turned.add_rows(std::views::iota(0, size));
+    for (int32_t column = 0; outcome == Outcome::solved && column < size; ++column) {
+      const int32_t row = turned.matching().column_of[column];
+      matching().row_of[matching().column_of[row] = column] = row;
+      matching().v[column] = search_.pricing(rows_.matrix(row, column)) - turned.matching().v[row];
+    }
+    return outcome;
   }
 
   /// Matches each of `roots`, which are free.
@@ -112,9 +144,6 @@ class WholeRows {
     }
     return Outcome::solved;
   }
-
- private:
-  int32_t width() const { return rows_.matrix.columns; }
 
   bool reduce(Range<int64_t> rows, Reduction reduction, Dual* v) const {
     bool feasible = true;
@@ -144,7 +173,7 @@ class WholeRows {
   int32_t columns_;
   DenseLeaves<Cost, Dual> leaves_;
   DenseSearch<Dual> search_{};
-  std::vector<int32_t> first_equal_;
+  std::vector<int32_t> stand_ins_;
   std::vector<Kind<Dual>> kinds_;
 };
 

@@ -144,12 +144,17 @@ class AssignCases : public Backend {
     padded,
     grid,
     nearly_repeated_rows,
+    nearly_repeated_columns,
     count
   };
 
   /// Whole costs below 2^24, so that every type holds them and the oracle is exact.
   Table random_table(int rows, int columns, double share_forbidden) {
-    const auto family = static_cast<Family>(between(0, static_cast<int>(Family::count) - 1));
+    return table_of(static_cast<Family>(between(0, static_cast<int>(Family::count) - 1)), rows,
+                    columns, share_forbidden);
+  }
+
+  Table table_of(Family family, int rows, int columns, double share_forbidden) {
     const auto places = [&](int count) {
       std::vector<std::array<int, 2>> list(count);
       for (auto& at : list) at = {between(0, 1000), between(0, 1000)};
@@ -179,6 +184,9 @@ class AssignCases : public Backend {
         }
         if (family == Family::nearly_repeated_rows && i >= 5 && j + 1 + i % 3 != columns) {
           cost = table.cost[i % 5][j];
+        }
+        if (family == Family::nearly_repeated_columns && j >= 5 && (i != 1 || j % 9 != 0)) {
+          cost = table.cost[i][j % 5];
         }
         if (share_forbidden > 0 && uniform() < share_forbidden) cost = forbidden;
       }

@@ -64,6 +64,20 @@ TEST_P(Assign, CertifiesCostsOfFullPrecision) {
   });
 }
 
+TEST_P(Assign, CertifiesRepeatedLines) {
+  for_each_typed_case(16, [&]<class Cost>() {
+    const int size = between(300, 420);
+    Table table = table_of(pick({Family::repeated_rows, Family::repeated_columns, Family::grid,
+                                 Family::nearly_repeated_rows, Family::nearly_repeated_columns}),
+                           size, size, 0);
+    AssignOptions options{.maximize = one_in(2)};
+    stretch<Cost>(table, options, random_factor<Cost>());
+    const Solution found(assign(place_table<Cost>(table, options), options, context));
+    ASSERT_NO_FATAL_FAILURE(expect_consistent(table, found, options, std::is_integral_v<Cost>));
+    expect_certified(table, found, options);
+  });
+}
+
 TEST_P(Assign, CertifiesNearlyMongeCosts) {
   for_each_case(12, [&] {
     const int size = between(300, 450);
