@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy import arange, asarray, empty  # looking these up costs a tenth of a tiny call
+from numpy import arange, asarray, empty  # a tiny call would notice looking these up
 from numpy.typing import NDArray
 
 from motes._motes import assign_columns
@@ -14,6 +14,8 @@ _ON_THE_CPU = (None, 0, None, None)
 _IS_FLOAT = {np.dtype(name): name[0] == "f" for name in ("float64", "float32", "int32", "int64")}
 _INFEASIBLE = 1
 _INT64 = np.dtype(np.int64)
+_FEW = 64
+_ROW_NUMBERS = [arange(rows) for rows in range(_FEW + 1)]  # copying one takes half as long
 
 
 def linear_sum_assignment(
@@ -57,7 +59,7 @@ def linear_sum_assignment(
             else "matrix contains invalid numeric entries"
         )
     if rows <= columns:
-        return arange(rows), matched
+        return _ROW_NUMBERS[rows].copy() if rows <= _FEW else arange(rows), matched
     used = np.flatnonzero(matched >= 0)
     return used, matched[used]
 
