@@ -28,8 +28,8 @@ class ItemSolver {
             RowCache<Cost> cache(readable);
             WholeRows<Cost, Dual> solver(call_, threads_, cache.source(), matrix.columns, pricing,
                                          workspace_);
-            if (match(solver, cache.source(), pricing) != Outcome::solved)
-              return Outcome::infeasible;
+            const Outcome matched = match(solver, cache.source(), pricing);
+            if (matched != Outcome::solved) return matched;
             const WriteLines<Matrix<Cost>, Dual, Total> lines{matrix, pricing, solver.matching(),
                                                               answer};
             for (int64_t line = 0; line < answer.lines(); ++line) lines(line);
