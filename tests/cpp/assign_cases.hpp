@@ -188,6 +188,11 @@ class AssignCases : public Backend {
         if (family == Family::nearly_repeated_columns && j >= 5 && (i != 1 || j % 9 != 0)) {
           cost = table.cost[i][j % 5];
         }
+      }
+    }
+    // Only now, or repeated lines would forbid whole crossing lines.
+    for (auto& row : table.cost) {
+      for (Real& cost : row) {
         if (share_forbidden > 0 && uniform() < share_forbidden) cost = forbidden;
       }
     }
