@@ -202,7 +202,10 @@ MOTES_SHARED Plan make_plan(Survey<Cost> survey, const Goal& goal, int64_t rows,
   if (goal.has_limit) pricing.limit = pricing(goal.limit);
   if (goal.partial && has_gaps) {
     const double most_price = pricing(goal.maximize ? survey.least : survey.most);
-    pricing.limit = most_price + 2 * path_edges * (most_price - plan.least_price);
+    // Even if all prices are equal, a match must be cheaper than none.
+    const double range = most_price > plan.least_price ? most_price - plan.least_price
+                                                       : std::max(std::abs(most_price), 1.0);
+    pricing.limit = most_price + 2 * path_edges * range;
     plan.limit_is_ours = std::is_floating_point_v<Cost>;
   }
   return plan;

@@ -147,6 +147,21 @@ TEST_P(Assign, SolvesSparseProblems) {
   });
 }
 
+TEST_P(Assign, MakesTheMostMatchesAmongEqualCosts) {
+  for_each_typed_case(40, [&]<class Cost>() {
+    Table table = random_table(between(20, 45), between(20, 45), 0.94);
+    const Real only = pick({0, 1, -7});
+    for (auto& row : table.cost) {
+      std::ranges::replace_if(row, [](Real cost) { return cost < forbidden; }, only);
+    }
+    const AssignOptions options{.partial = true};
+    expect_oracle(table, Solution(assign(place_sparse<Cost>(table, false), options, context)),
+                  options, std::is_integral_v<Cost>);
+    expect_oracle(table, Solution(assign(place_table<double>(table, options), options, context)),
+                  options, false);
+  });
+}
+
 TEST_P(Assign, SolvesEachItemOfABatchAlone) {
   for_each_typed_case(30, [&]<class Cost>() {
     AssignOptions options = random_goal();
