@@ -6,6 +6,27 @@
 
 namespace motes::matching {
 
+/// Reports progress, and polls for cancellation, after every few million costs read.
+class Pace {
+ public:
+  template <class Cost>
+  Pace(Call& call, const Matrix<Cost>& matrix)
+      : call_(call), rows_(matrix.rows), columns_(matrix.columns) {}
+
+  void note(int32_t row, int64_t rows_read) {
+    work_ += rows_read * columns_;
+    if (work_ < 1 << 22) return;
+    work_ = 0;
+    call_.checkpoint(static_cast<double>(row) / rows_);
+  }
+
+ private:
+  Call& call_;
+  int32_t rows_;
+  int32_t columns_;
+  int64_t work_ = 0;
+};
+
 /// Copies some rows of a matrix of any strides to `to`, `pitch` apart.
 template <class Cost>
 void copy_rows(const Matrix<Cost>& matrix, Range<int32_t> rows, Cost* to, int64_t pitch) {

@@ -141,12 +141,20 @@ class AssignCases : public Backend {
     repeated_columns,
     line,
     gated,
+    padded,
+    grid,
+    nearly_repeated_rows,
+    nearly_repeated_columns,
     count
   };
 
   /// Whole costs below 2^24, so that every type holds them and the oracle is exact.
   Table random_table(int rows, int columns, double share_forbidden) {
-    const auto family = static_cast<Family>(between(0, static_cast<int>(Family::count) - 1));
+    return table_of(static_cast<Family>(between(0, static_cast<int>(Family::count) - 1)), rows,
+                    columns, share_forbidden);
+  }
+
+  Table table_of(Family family, int rows, int columns, double share_forbidden) {
     const auto places = [&](int count) {
       std::vector<std::array<int, 2>> list(count);
       for (auto& at : list) at = {between(0, 1000), between(0, 1000)};
@@ -169,6 +177,22 @@ class AssignCases : public Backend {
         if (family == Family::repeated_columns && j >= 5) cost = table.cost[i][j % 5];
         if (family == Family::line) cost = std::abs(dx);
         if (family == Family::gated && dx * dx + dy * dy > 10000) cost = 1e7;
+        if (family == Family::padded && from[i][0] < 400) cost = 0;
+        if (family == Family::grid) {
+          cost = std::abs(from[i][0] / 125 - to[j][0] / 125) +
+                 std::abs(from[i][1] / 125 - to[j][1] / 125);
+        }
+        if (family == Family::nearly_repeated_rows && i >= 5 && j + 1 + i % 3 != columns) {
+          cost = table.cost[i % 5][j];
+        }
+        if (family == Family::nearly_repeated_columns && j >= 5 && (i != 1 || j % 9 != 0)) {
+          cost = table.cost[i][j % 5];
+        }
+      }
+    }
+    // Only now, or repeated lines would forbid whole crossing lines.
+    for (auto& row : table.cost) {
+      for (Real& cost : row) {
         if (share_forbidden > 0 && uniform() < share_forbidden) cost = forbidden;
       }
     }
