@@ -78,7 +78,7 @@ fill-bundle: $(VENV)/.group-build
 	cp -r benchmarks examples docs README.md $(BUNDLE)/
 	cp tools/run_gpu_bundle.sh $(BUNDLE)/run.sh
 	for peer in $(notdir $(PEERS)); do $(BIN)/pip install --quiet --no-deps --no-compile --target $(BUNDLE)/peers/$$peer $$peer || exit; done
-	$(BIN)/pip install --quiet --no-deps --no-compile --target $(BUNDLE)/site vesin pykdtree
+	$(BIN)/pip install --quiet --no-deps --no-compile --target $(BUNDLE)/site vesin pykdtree matscipy ase
 
 clean:
 	rm -rf build dist $(VENV)

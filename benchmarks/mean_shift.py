@@ -150,7 +150,11 @@ def estimate_on_gpu(seed: int) -> Contest:
 def batch_on_gpu(seed: int) -> Contest:
     sets = [uploaded("blobs_5d", 256 * seed + index) for index in range(256)]
     points, offsets = torch_on_gpu().cat([one[0] for one in sets]), np.arange(257) * 2000
-    peer = partial(timed_on_gpu, lambda: [with_torch(*one) for one in sets])
+
+    def peer() -> Timing:
+        some = timed_on_gpu(lambda: [with_torch(*one) for one in sets[::16]])
+        return Timing(16 * some.seconds, note="scaled from 16 sets")
+
     return Contest(
         lambda: timed_on_gpu(lambda: motes.mean_shift(points, sets[0][1], offsets=offsets)),
         {"PyTorch loop": peer},

@@ -155,8 +155,11 @@ def from_python(name: str, seed: int) -> Contest:
         except RuntimeError as error:
             raise Unavailable(str(error)) from error
 
+    cell = None if scene.cell is None else torch.as_tensor(scene.cell, device="cuda")
     return Contest(
-        lambda: timed_on_gpu(scene.search(points), entries), {"vesin": peer}, isolate_peers=False
+        lambda: timed_on_gpu(partial(scene.search(points), cell=cell), entries),
+        {"vesin": peer},
+        isolate_peers=False,
     )
 
 

@@ -39,6 +39,8 @@ struct Search {
     for (std::size_t axis = 0; axis < flags.size(); ++axis) {
       flags[axis] = (periodic >> axis & 1) != 0;
     }
+    if (cell->ndim() < 1 || cell->ndim() > 3)
+      throw InvalidArgument("cell must have shape (d,), (d, d) or (sets, d, d)");
     if (cell->ndim() == 1) return Cell<T>::box(view_of<T, 1>(*cell, "cell"), flags);
     if (cell->ndim() == 3) return Cell<T>::per_set(view_of<T, 3>(*cell, "cell"), flags);
     return Cell<T>::vectors(view_of<T, 2>(*cell, "cell"), flags);

@@ -62,6 +62,15 @@ class Argument:
             )
 
 
+def whole(name: str, value: Any, bits: int = 31) -> int:
+    """An argument that must be an integer, as one that the extension can take."""
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if abs(number := int(value)) >> bits:
+        raise InvalidArgument(f"{name} must be below 2**{bits}, not {number}")
+    return number
+
+
 def optional(name: str, value: object) -> Argument | None:
     return None if value is None else Argument(name, value)
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from motes import _motes
 from motes._arrays import Argument, Caller
 from motes._libraries import Array
@@ -85,11 +87,15 @@ def assign(
         None if cost_limit is None else float(cost_limit),
         bool(check),
     )
-    is_list = isinstance(cost, list | tuple) and any(
-        getattr(item, "ndim", 0) == 2 for item in cost[:1]
+    if isinstance(cost, list | tuple) and not cost and sizes is None:
+        cost = np.zeros((0, 0, 0))
+    is_list = (
+        sizes is None
+        and isinstance(cost, list | tuple)
+        and any(np.ndim(item) == 2 for item in cost[:1])
     )
     is_sparse = hasattr(cost, "tocsr") or "sparse" in str(getattr(cost, "layout", ""))
-    if sizes is not None and (is_list or is_sparse):
+    if sizes is not None and is_sparse:
         raise _motes.InvalidArgument("sizes goes only with a 3-D array of costs")
     if is_list:
         caller, found = _assign_list(cost, goal, device)  # type: ignore[arg-type]

@@ -23,24 +23,20 @@ def attach_gradients(found: Any, points: Any, queries: Any, cell: Any, offsets: 
         return torch.as_tensor(x, dtype=dtype, device=points.device)
 
     i, j = found.pairs()
-    vectors = beside_points(points)[j] - beside_points(points if queries is None else queries)[i]
+    targets, origins = beside_points(points), beside_points(points if queries is None else queries)
+    if len(targets) == 0 or len(origins) == 0:  # any entries are padding
+        targets = origins = torch.cat([targets, origins]).sum(0, keepdim=True)
+    vectors = targets[j] - origins[i]
     if cell is not None:
         cell, shifts = beside_points(cell), found.shifts.to(dtype)
         if cell.ndim == 1:
             vectors = vectors + shifts * cell
         else:
             if cell.ndim == 3:
-                sets = (
-                    0
-                    if offsets is None
-                    else torch.bucketize(
-                        j, beside_points(offsets, torch.int64)[1:-1].contiguous(), right=True
-                    )
-                )
-                cell = cell[sets]
-            vectors = vectors + (shifts.unsqueeze(-1) * cell).sum(
-                -2
-            )  # a matrix product may use TF32
+                bounds = beside_points([0, 0] if offsets is None else offsets, torch.int64)
+                cell = cell[torch.bucketize(j, bounds[1:-1].contiguous(), right=True)]
+            # Not as a matrix product, which may use TF32.
+            vectors = vectors + (shifts.unsqueeze(-1) * cell).sum(-2)
 
     is_pair = (j >= 0).unsqueeze(-1)
     if found.vectors is not None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from motes import _motes
-from motes._arrays import Argument, Caller
+from motes._arrays import Argument, Caller, whole
 from motes._libraries import Array
 
 
@@ -60,16 +60,17 @@ def hough_peaks(
     >>> print(f"radius {peaks.rho[0]:.0f}, towards {peaks.phi[0]:.2f}")
     radius 2006, towards 1.57
     """
+    nearest, farthest = rho_range
     points = Argument("hits", hits)
     caller = Caller(points, device)
     found = _motes.hough_peaks(
         caller.lend(points, points.float_type),
-        sectors,
-        theta_bins,
-        rho_bins,
-        phi_bins,
-        rho_range,
-        threshold,
+        whole("sectors", sectors),
+        whole("theta_bins", theta_bins),
+        whole("rho_bins", rho_bins),
+        whole("phi_bins", phi_bins),
+        (float(nearest), float(farthest)),
+        whole("threshold", threshold),
         caller.lend_indices("offsets", offsets),
         caller.setting,
     )

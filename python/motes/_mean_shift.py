@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from motes import _motes
-from motes._arrays import Argument, Caller, common_float_type, optional
+from motes._arrays import Argument, Caller, common_float_type, optional, whole
 from motes._libraries import Array
 
 
@@ -83,14 +83,14 @@ def mean_shift(
         caller.lend(cloud, dtype),
         None if bandwidth is None else float(bandwidth),
         kernel == "gaussian",
-        cutoff,
+        float(cutoff),
         bins,
         caller.lend(given, dtype),
         caller.lend(optional("weights", weights), "float64"),
         caller.lend_indices("offsets", offsets),
         caller.lend_indices("seed_offsets", seed_offsets),
-        tol,
-        max_iter,
+        float(tol),
+        whole("max_iter", max_iter),
         caller.setting,
     )
     fields = [*caller.receive_all(arrays), float(bandwidths[0]) if offsets is None else bandwidths]
@@ -107,4 +107,6 @@ def estimate_bandwidth(points: object, quantile: float = 0.3, *, device: object 
     """
     cloud = Argument("points", points)
     caller = Caller(cloud, device)
-    return _motes.estimate_bandwidth(caller.lend(cloud, cloud.float_type), quantile, caller.setting)
+    return _motes.estimate_bandwidth(
+        caller.lend(cloud, cloud.float_type), float(quantile), caller.setting
+    )

@@ -8,7 +8,7 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 
 from motes import _motes
-from motes._arrays import Argument, Caller, common_float_type, optional
+from motes._arrays import Argument, Caller, common_float_type, optional, whole
 from motes._gradients import attach_gradients, needs_gradients
 from motes._libraries import Array
 
@@ -151,7 +151,7 @@ class _Search:
             bool(sort),
             bool(distances),
             bool(vectors),
-            capacity,
+            None if capacity is None else whole("capacity", capacity, 63),
         )
 
     def result(self, found: tuple[int, tuple[Array, ...]]) -> Neighbors:
@@ -239,7 +239,9 @@ def nearest(points: object, k: int, **options: Unpack[NearestOptions]) -> Neares
     """
     search = _Search(points, 0.0, **_known(options, NearestOptions))
     return Nearest(
-        *search.caller.receive_all(_motes.nearest(search.arguments, k, search.caller.setting))
+        *search.caller.receive_all(
+            _motes.nearest(search.arguments, whole("k", k), search.caller.setting)
+        )
     )
 
 
@@ -254,7 +256,9 @@ def neighbor_blocks(
     [0, 2]
     """
     search = _Search(points, radius, **_known(options, ListOptions))
-    blocks = _motes.NeighborBlocks(search.arguments, max_pairs, search.caller.setting)
+    blocks = _motes.NeighborBlocks(
+        search.arguments, whole("max_pairs", max_pairs, 63), search.caller.setting
+    )
     return (
         search.result(found) for found in iter(lambda: blocks.next(search.caller.setting), None)
     )

@@ -1,5 +1,6 @@
 """Devices, threads, memory and progress."""
 
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -35,7 +36,7 @@ def get_threads() -> int:
 
 def set_threads(n: int) -> None:
     """Sets the number of CPU threads for the whole process. Results never depend on it."""
-    _motes.set_threads(n)
+    _motes.set_threads(operator.index(n))
 
 
 def release_cached_memory() -> None:

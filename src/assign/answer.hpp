@@ -67,16 +67,20 @@ struct WriteLines {
     answer.clear(line);
     const auto factor = static_cast<double>(pricing.factor);
     if (line < costs.columns) {
+      const auto v = static_cast<double>(matching.v[line]);
       answer.columns.set(line, matching.row_of[line],
-                         static_cast<double>(matching.v[line]) / factor);
+                         (v - (v < pricing.deep ? pricing.surplus : 0)) / factor);
     }
     if (line >= costs.rows || !is_matched(line)) return;
     const int32_t column = matching.column_of[line];
     const Dual u = pricing(costs(line, column)) - matching.v[column];
-    answer.rows.set(line, column,
-                    pricing.has_limit()
-                        ? static_cast<double>(std::min(u - pricing.limit, Dual{0})) / factor
-                        : static_cast<double>(u) / factor + static_cast<double>(pricing.origin));
+    const double surplus =
+        static_cast<double>(matching.v[column]) < pricing.deep ? 0 : pricing.surplus;
+    answer.rows.set(
+        line, column,
+        pricing.has_limit()
+            ? (static_cast<double>(std::min(u - pricing.limit, Dual{0})) - surplus) / factor
+            : static_cast<double>(u) / factor + static_cast<double>(pricing.origin));
   }
 
   /// Some solvers give an unmatched row a dummy column past the real ones.

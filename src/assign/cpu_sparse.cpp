@@ -1,4 +1,5 @@
 #include "assign/cpu_auction.hpp"
+#include "assign/cpu_feasibility.hpp"
 #include "assign/sparse.hpp"
 #include "core/for_each.hpp"
 #include "core/prefetch.hpp"
@@ -134,6 +135,8 @@ Outcome solve_graph_on_cpu(Call& call, const Graph<Cost>& graph, const Pricing<D
               add_free_rows(call, graph, pricing, space, largest_small_component)) {
         return *outcome;
       }
+      if (!RowMatcher(graph.rows, graph.columns, graph.offsets, graph.targets).matches_all(call))
+        return Outcome::infeasible;
       SparseLists<Cost> lists(graph, pricing, space);
       const double gap = typical_gap(lists);
       if (gap > 0 && Auction<Cost, SparseLists<Cost>>(call, lists).run(gap)) {

@@ -90,6 +90,10 @@ struct Pricing {
   Dual factor;  // ±1, or a power of two that keeps the largest doubles from overflowing
   Dual origin;  // zero for doubles
   Dual limit;   // the price of leaving a row unmatched; `far` if that is not allowed
+  /// By how much the caller's limit is higher still. Each match's duals take that on afterwards:
+  /// its column's if that is below `deep`, and otherwise its row's.
+  double surplus = 0;
+  double deep = 0;
 
   template <class Cost>
   MOTES_SHARED Dual operator()(Cost cost) const {
@@ -200,13 +204,22 @@ MOTES_SHARED Plan make_plan(Survey<Cost> survey, const Goal& goal, int64_t rows,
   pricing = {(goal.maximize ? -1 : 1) * (magnitude > 0x1p940 ? 0x1p-80 : 1), 0, far<double>};
   plan.least_price = pricing(goal.maximize ? survey.most : survey.least);
   if (goal.has_limit) pricing.limit = pricing(goal.limit);
-  if (goal.partial && has_gaps) {
+  if (has_gaps && (goal.partial || goal.has_limit)) {
     const double most_price = pricing(goal.maximize ? survey.least : survey.most);
     // Even if all prices are equal, a match must be cheaper than none.
     const double range = most_price > plan.least_price ? most_price - plan.least_price
                                                        : std::max(std::abs(most_price), 1.0);
-    pricing.limit = most_price + 2 * path_edges * range;
-    plan.limit_is_ours = std::is_floating_point_v<Cost>;
+    const double longest_path = path_edges * range;
+    // Any limit above this makes the same matches, and would only drown the prices in rounding.
+    const double ample = most_price + 8 * longest_path;
+    if (goal.partial) {
+      pricing.limit = most_price + 2 * longest_path;
+      plan.limit_is_ours = std::is_floating_point_v<Cost>;
+    } else if (pricing.limit > ample && ample > most_price) {
+      pricing.surplus = pricing.limit - ample;
+      pricing.limit = ample;
+      pricing.deep = -4 * longest_path;
+    }
   }
   return plan;
 }

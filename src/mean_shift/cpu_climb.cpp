@@ -91,11 +91,20 @@ class WindowQuestion {
 class CpuClimber final : public Climber {
  public:
   CpuClimber(Call& call, const Hill& hill)
-      : hill_(hill), descents_(call, {hill.seeds.positions, hill.seeds.sets, hill.seeds.width}) {}
+      : hill_(hill),
+        descents_(call, {hill.seeds.positions, hill.seeds.sets, hill.seeds.width}),
+        last_step_(hill.seeds.sets.rows) {}
 
   int climb(Call&, View<const int32_t, 1> live, int step) override {
-    order_.assign(live.begin(), live.end());
-    descents_.for_each_group(order_, hill_.largest_set, [&](Descent& descent, Group group) {
+    // Seeds that were neighbours still are, so the order of the last step is kept.
+    const bool is_first = order_.empty();
+    if (is_first) {
+      order_.assign(live.begin(), live.end());
+    } else {
+      for (const int32_t seed : live) last_step_[seed] = step;
+      std::erase_if(order_, [&](int32_t seed) { return last_step_[seed] != step; });
+    }
+    const auto step_group = [&](Descent& descent, Group group) {
       const auto ask = [&](auto question) {
         descent.run(group.members, points_of(hill_.support, group.set), question);
       };
@@ -104,7 +113,8 @@ class CpuClimber final : public Climber {
       } else {
         ask(WindowQuestion<double>(hill_, group.set, step));
       }
-    });
+    };
+    descents_.for_each_group(order_, hill_.largest_set, step_group, !is_first);
     return 1;
   }
 
@@ -112,6 +122,7 @@ class CpuClimber final : public Climber {
   Hill hill_;
   Descents descents_;
   std::vector<int32_t> order_;
+  std::vector<int> last_step_;
 };
 
 }  // namespace

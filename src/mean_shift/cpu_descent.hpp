@@ -207,9 +207,10 @@ class Descents {
   }
 
   /// Calls `run(descent, group)` for parts of `list`, which is ordered by set and gets shuffled
-  /// within sets. `points` is about how many points each query starts against.
+  /// within sets. `points` is about how many points each query starts against. `is_arranged` says
+  /// that neighbours are already side by side, as a descent leaves them.
   template <class Run>
-  void for_each_group(std::span<int32_t> list, int64_t points, Run run) {
+  void for_each_group(std::span<int32_t> list, int64_t points, Run run, bool is_arranged = false) {
     std::vector<Group> groups;
     for (std::span<int32_t> rest = list; !rest.empty();) {
       const int set = queries_.sets.set_of(rest[0]);
@@ -225,8 +226,8 @@ class Descents {
       return;
     }
     // Every task starts again from all points, so few queries get few tasks.
-    const std::size_t tasks = std::size_t{list.size() > 4096 ? 6U : 1U} * call_.threads();
-    halve_until(groups, std::max<std::size_t>(list.size() / tasks, seed_block));
+    const std::size_t tasks = std::size_t{list.size() > 4096 ? 4U : 1U} * call_.threads();
+    halve_until(groups, std::max<std::size_t>(list.size() / tasks, seed_block), is_arranged);
     std::ranges::sort(groups, std::greater{},
                       [](const Group& group) { return group.members.size(); });
     call_.parallel_for(std::ssize(groups),
@@ -234,7 +235,7 @@ class Descents {
   }
 
  private:
-  void halve_until(std::vector<Group>& groups, std::size_t largest) {
+  void halve_until(std::vector<Group>& groups, std::size_t largest, bool is_arranged) {
     for (;;) {
       const auto large = std::ranges::partition(
           groups, [&](const Group& group) { return group.members.size() <= largest; });
@@ -242,13 +243,17 @@ class Descents {
       const int64_t count = std::ssize(large);
       if (count == 0) return;
       groups.resize(groups.size() + count);
-      call_.parallel_for(count, [&](int64_t i, int) {
-        Group& group = groups[first + i];
-        Growing<double> centre;
-        const std::size_t below = Ball(queries_, group.members, centre).halve(group.members);
-        groups[first + count + i] = {group.members.subspan(below), group.set};
-        group.members = group.members.first(below);
-      });
+      call_.parallel_ranges(
+          count, 1, is_arranged ? 1 : call_.threads(), [&](Range<int64_t> one, int) {
+            const int64_t i = one.begin;
+            Group& group = groups[first + i];
+            Growing<double> centre;
+            const std::size_t below =
+                is_arranged ? group.members.size() / 2
+                            : Ball(queries_, group.members, centre).halve(group.members);
+            groups[first + count + i] = {group.members.subspan(below), group.set};
+            group.members = group.members.first(below);
+          });
     }
   }
 

@@ -49,6 +49,13 @@ class Notebook {
   std::vector<OpenPage> open_pages_;
 };
 
+/// Looks at the memory each time that a running count passes another 2³² entries.
+void require_room(int64_t before, int64_t added) {
+  const int64_t pairs = before + added;
+  if (before >> 32 == pairs >> 32 || fits_in_host_memory(static_cast<double>(pairs))) return;
+  throw too_large("over ", pairs, static_cast<double>(pairs) * sizeof(int32_t));
+}
+
 template <class T>
 class CpuSearcher final : public GridSearcher<T> {
  public:
@@ -59,13 +66,21 @@ class CpuSearcher final : public GridSearcher<T> {
         windows_(ceil_div(*search_.queries.count, window_size)) {}
 
   int64_t count(Call& call, int64_t* offsets, bool fill_follows) override {
+    return count(call, offsets, fill_follows, fill_follows);
+  }
+
+  /// With `must_fit`, it gives up once the list has far outgrown the memory.
+  int64_t count(Call& call, int64_t* offsets, bool fill_follows, bool must_fit) {
+    std::atomic<int64_t> pairs = 0;
     if (fill_follows) notebook_ = Notebook(call, windows_, rows_);
     const auto counts = call.scratch<int32_t>(rows_);
     for_each_window(
         call, 0, [&] { return WindowCounter<T>(search_, leaves_); },
         [&](WindowCounter<T>& counter, int64_t window, int worker) {
-          const auto notes = counter.count(window, {0, rows_},
-                                           [&](int32_t row, int count) { counts[row] = count; });
+          int64_t found = 0;
+          const auto notes = counter.count(
+              window, {0, rows_}, [&](int32_t row, int count) { found += counts[row] = count; });
+          if (must_fit && found > 1 << 14) require_room(pairs.fetch_add(found), found);
           if (fill_follows) notebook_.keep(window, notes, worker);
         });
     offsets[0] = 0;
@@ -74,7 +89,7 @@ class CpuSearcher final : public GridSearcher<T> {
   }
 
   void count_within(Call& call, int64_t* offsets, Overflow overflow) override {
-    *overflow.required = count(call, offsets, true);
+    *overflow.required = count(call, offsets, true, false);
     *overflow.flag = *overflow.required > overflow.capacity;
     for (int64_t row = rows_; offsets[row] > overflow.capacity; --row) {
       offsets[row] = overflow.capacity;
@@ -117,6 +132,7 @@ class CpuSearcher final : public GridSearcher<T> {
     call.parallel_ranges(windows_, grain, [&](Range<int64_t> windows, int worker) {
       if (!states[worker]) states[worker] = std::make_unique<State>(make_state());
       for (int64_t window = windows.begin; window < windows.end; ++window) {
+        call.checkpoint();  // in many dimensions, one window can take long
         visit(*states[worker], window, worker);
       }
       finish_streaming();

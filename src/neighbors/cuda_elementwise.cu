@@ -1,6 +1,5 @@
 #include "core/cuda/for_each.cuh"
 #include "neighbors/elementwise.hpp"
-#include "neighbors/nearest.hpp"
 
 namespace motes::cuda {
 
@@ -10,10 +9,6 @@ template void for_each(const Call&, int64_t, const RowLengths&);
 template void for_each(const Call&, int64_t, const ListAsPairs&);
 template void for_each(const Call&, int64_t, const PadList<float>&);
 template void for_each(const Call&, int64_t, const PadList<double>&);
-template void for_each(const Call&, int64_t, const SampleRadius<float>&);
-template void for_each(const Call&, int64_t, const SampleRadius<double>&);
-template void for_each(const Call&, int64_t, const FindNearest<float>&);
-template void for_each(const Call&, int64_t, const FindNearest<double>&);
 template double largest(Call&, int64_t, const SquaredMove<float>&);
 template double largest(Call&, int64_t, const SquaredMove<double>&);
 template double largest(Call&, int64_t, const SquaredMove<int64_t>&);

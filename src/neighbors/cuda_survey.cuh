@@ -11,7 +11,6 @@ using namespace cuda;
 /// A Survey that atomics can update, and that all-zero bytes leave empty.
 struct SharedSurvey {
   unsigned long long largest[Survey::field_count];
-  int64_t radius_bits;
 
   static constexpr unsigned long long sign = 1ULL << 63;
 
@@ -26,8 +25,6 @@ struct SharedSurvey {
     if (lane_index() < Survey::field_count) {
       atomicMax(&largest[lane_index()], to_ordered(mine) ^ sign);
     }
-    const int64_t bits = warp_sum(own.radius_bits);
-    if (lane_index() == 0 && bits != 0) atomic_add(&radius_bits, bits);
   }
 
   __device__ Survey read() const {
@@ -36,7 +33,6 @@ struct SharedSurvey {
       const unsigned long long key = load_fresh(&largest[field]);
       if (key != 0) survey.largest[field] = from_ordered(static_cast<long long>(key ^ sign));
     }
-    survey.radius_bits = load_fresh(&radius_bits);
     return survey;
   }
 };
@@ -84,7 +80,11 @@ struct Planning {
     const PairGeometry<T>& geometry = problem.geometry;
     if (!geometry.points.sets.is_sound(set) || !geometry.queries.sets.is_sound(set)) {
       report(&progress->verdict, Fault::bad_value);
+      return;
     }
+    // Another set's bad bounds can leave this one's in order but outside the arrays.
+    const Range queries = geometry.queries.sets.rows_of(set);
+    if (queries.begin < 0 || queries.end > geometry.queries.sets.rows) return;
     if (load_fresh(&progress->verdict.code) >= Verdict::of(Fault::bad_value).code) return;
     CellGrid grid;
     Lattice lattice;
@@ -120,7 +120,6 @@ __global__ void __launch_bounds__(survey_threads)
   __syncthreads();
   if (single && threadIdx.x < Survey::field_count) {
     atomicMax(&planning.surveys->largest[threadIdx.x], block_survey.largest[threadIdx.x]);
-    if (threadIdx.x == 0) atomic_add(&planning.surveys->radius_bits, block_survey.radius_bits);
   }
 
   if (problem.sets() <= survey_threads && is_last_block(&planning.progress->arrivals) &&

@@ -13,6 +13,18 @@ struct Lattice {
   double dual[most_periodic_dimensions][most_periodic_dimensions];
   /// How far outside the cell, in the same coordinates, images are needed.
   double margin[most_periodic_dimensions];
+
+  template <class T>
+  MOTES_SHARED double along(int k, const T* point, int dimensions) const {
+    double total = 0;
+    for (int a = 0; a < dimensions; ++a) total += dual[k][a] * point[a];
+    return total;
+  }
+
+  /// The distance between the faces that periodic vector k joins.
+  MOTES_SHARED double height(int k, int dimensions) const {
+    return 1 / std::sqrt(along(k, dual[k], dimensions));
+  }
 };
 
 /// Finds `dual` one vector at a time, by Greville's update of a pseudo-inverse. False if flat.
@@ -60,8 +72,7 @@ class ImageRange {
       first_[k] = home_[k] = 0;
       count_[k] = 1;
       if (k >= dimensions) continue;
-      double along = 0;
-      for (int a = 0; a < dimensions; ++a) along += lattice.dual[k][a] * point[a];
+      const double along = lattice.along(k, point, dimensions);
       home_[k] = first_[k] = -floor_of(along);
       if (only_home || lattice.margin[k] == 0) continue;
       first_[k] = -floor_of(along + lattice.margin[k]);

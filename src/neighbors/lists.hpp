@@ -37,19 +37,15 @@ void allocate_pairs(const Call& call, int64_t pairs, Contents contents, Neighbor
       sizeof(int32_t) * (1 + (contents.shifts ? width : 0)) +
       sizeof(T) * ((contents.distances ? 1 : 0) + (contents.vectors ? width : 0));
   const double bytes = bytes_per_pair * static_cast<double>(pairs);
-  const auto refusal = [&] {
-    return OutOfMemory(text("the neighbour list has ", pairs, " entries and needs ",
-                            std::round(bytes / 1e8) / 10, " GB, which is more than is free; use a ",
-                            "smaller radius, half, count_neighbors or neighbor_blocks"));
-  };
-  if (call.uses_host_for_results() && !fits_in_host_memory(bytes)) throw refusal();
+  if (call.uses_host_for_results() && !fits_in_host_memory(bytes))
+    throw too_large("", pairs, bytes);
   try {
     list.indices = call.result<int32_t>({pairs});
     if (contents.shifts) list.shifts = call.result<int32_t, 2>({pairs, width});
     if (contents.distances) list.distances = call.result<T>({pairs});
     if (contents.vectors) list.vectors = call.result<T, 2>({pairs, width});
   } catch (const OutOfMemory&) {
-    throw refusal();
+    throw too_large("", pairs, bytes);
   }
 }
 

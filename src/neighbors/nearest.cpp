@@ -2,7 +2,7 @@
 
 #include "core/arrays.hpp"
 #include "neighbors/lists.hpp"
-#include "neighbors/nearest.hpp"
+#include "neighbors/nearest_in_tree.hpp"
 
 namespace motes {
 namespace {
@@ -26,7 +26,7 @@ void require_enough_points(Call& call, const Problem<T>& problem, int k) {
 
 /// A radius that holds some more than k points where the cloud is fairly dense.
 template <class T>
-T first_radius(Call& call, const Problem<T>& problem, int k) {
+T typical_radius(Call& call, const Problem<T>& problem, int k) {
   using Sampler = SampleRadius<T>;
   const auto samples = call.scratch<typename Sampler::Sample>(Sampler::queries * Sampler::parts);
   for_each(call, samples.size(), Sampler{problem.geometry, samples.data()});
@@ -40,23 +40,47 @@ T first_radius(Call& call, const Problem<T>& problem, int k) {
         std::pow((k + 2) * 1.7 * nearest.share_seen, 1.0 / problem.geometry.dimensions);
     if (is_valid_radius(static_cast<T>(radius))) radii.push_back(radius);
   }
-  if (radii.empty()) return std::numeric_limits<T>::min();
+  if (radii.empty()) return 0;
   std::ranges::sort(radii);
   // In an even cloud the median is right. In a clustered one it would crowd the dense parts.
-  return std::max(static_cast<T>(std::min(radii[radii.size() / 2], 2 * radii[radii.size() / 8])),
-                  std::numeric_limits<T>::min());
+  return static_cast<T>(std::min(radii[radii.size() / 2], 2 * radii[radii.size() / 8]));
 }
 
-/// The sample cannot see images, and points outside the cell mislead it.
+/// The least distance between opposite faces of any cell, and the longest vector's reach.
 template <class T>
-T suited_to_cell(Call& call, const Cell<T>& cell, T radius) {
-  T longest = 0;
-  for (const T value : call.on_host(cell.values)) {
-    longest = std::max(longest, is_finite(value) ? std::abs(value) : 0);
+std::pair<double, double> measure_cells(Call& call, const Cell<T>& cell, PairGeometry<T> geometry) {
+  geometry.cell = call.on_host(cell.values).data();
+  double thinnest = unbounded<double>;
+  double longest = 0;
+  for (int set = 0; set < cell.values.extent(0); ++set) {
+    Lattice lattice{};
+    if (!invert_cell(geometry, set, lattice)) return {0, 0};  // which the grid will report
+    for (int k = 0; k < geometry.dimensions; ++k) {
+      if (!geometry.is_periodic(k)) continue;
+      thinnest = std::min(thinnest, lattice.height(k, geometry.dimensions));
+      for (int axis = 0; axis < geometry.dimensions; ++axis) {
+        longest = std::max<double>(longest, std::abs(geometry.cell_entry(set, k, axis)));
+      }
+    }
   }
-  return radius == std::numeric_limits<T>::min()
-             ? longest / 16 + radius
-             : std::min(radius, longest / 4 + std::numeric_limits<T>::min());
+  return {thinnest, longest};
+}
+
+/// Brings the longest distance that can arise just below where its square overflows, which leaves
+/// the most room for short ones.
+template <class T>
+T scale_for_tree(Call& call, const PairGeometry<T>& geometry, double longest_period) {
+  double magnitude = std::max<double>(longest_period * 0x1p24, std::numeric_limits<T>::min());
+  for (const Cloud<T>& cloud : {geometry.points, geometry.queries}) {
+    magnitude = std::max(magnitude, largest(call, cloud.sets.rows * geometry.dimensions,
+                                            Magnitude<T>{cloud.coordinates}));
+  }
+  require(magnitude <= std::numeric_limits<T>::max() / 4 / geometry.dimensions,
+          "the points lie too far apart for ", 8 * sizeof(T), "-bit distances");
+  constexpr int top = std::numeric_limits<T>::max_exponent;
+  return std::ldexp(
+      T{1},
+      std::min(top / 2 - 6 - bit_length(geometry.dimensions) - std::ilogb(magnitude), top - 2));
 }
 
 template <class T>
@@ -72,27 +96,40 @@ Nearest<T> find_nearest(View<const T, 2> points, int k, const NearestOptions<T>&
     found.shifts = call.result<int32_t, 3>({queries, k, problem.geometry.dimensions});
   }
   const auto is_done = scratch_of_bytes<bool>(call, queries, 0);
+  const auto open_counts = scratch_of_bytes<int64_t>(call, 2, 0);
+  NearestRows<T> rows{k,
+                      found.indices.data(),
+                      found.distances.data(),
+                      found.shifts.data(),
+                      is_done.data(),
+                      open_counts.data()};
 
-  T& radius = problem.geometry.radius;
-  radius = queries > 0 ? first_radius(call, problem, k) : 0;
-  if (problem.is_periodic()) radius = suited_to_cell(call, *options.cell, radius);
-  for (int64_t open = queries; open > 0;) {
-    // A periodic grid holds no images beyond its radius. In an open one a few stragglers can go any
-    // distance.
-    const int retries = problem.is_periodic() ? 0 : (open <= 16 ? 4096 : 3);
-    const auto searcher = grid_searcher(call, problem);
-    const GridSearch<T>& grid = searcher->checked_grid(call);
-    const auto open_count = scratch_of_bytes<int64_t>(call, 1, 0);
-    for_each(call, searcher->most_query_sites(),
-             FindNearest<T>{grid,
-                            {k, found.indices.data(), found.distances.data(), found.shifts.data(),
-                             is_done.data(), open_count.data()},
-                            retries},
-             256);
-    open = call.read(open_count.data());
-    radius *= problem.is_periodic() ? T{1.5} : T{5};
-    require(open == 0 || is_valid_radius(radius), "the points lie too far apart for ",
-            8 * sizeof(T), "-bit distances");
+  // The grid also checks the values, and finds each point's place in its cell.
+  const auto [thinnest, longest] = problem.is_periodic()
+                                       ? measure_cells(call, *options.cell, problem.geometry)
+                                       : std::pair(unbounded<double>, 0.0);
+  const bool suits_grid = queries > 0 && k <= BestFew<T>::most;
+  if (suits_grid)
+    problem.geometry.radius =
+        static_cast<T>(std::min<double>(typical_radius(call, problem, k), thinnest / 2));
+  const auto searcher = grid_searcher(call, problem);
+  const GridSearch<T>& grid = searcher->checked_grid(call);
+  const int64_t sites = searcher->most_query_sites();
+  if (suits_grid && call.on_gpu() && k <= BestInRegisters<T>::most) {
+    for_each(call, sites, FindInGrid<T, BestInRegisters<T>>{grid, rows});
+  } else if (suits_grid) {
+    for_each(call, sites, FindInGrid<T, BestFew<T>>{grid, rows}, 256);
+  }
+
+  if (suits_grid ? call.read(rows.open_count++) > 0 : queries > 0) {
+    Holdings holdings;
+    for_each(call, sites,
+             FindInTree<T>{grid, build_tree(call, grid, holdings), rows,
+                           scale_for_tree(call, grid.geometry, longest),
+                           call.on_gpu() ? call.stop_flag() : nullptr},
+             16);
+    require(call.read(rows.open_count) == 0, "the nearest points to a query lie more than ",
+            ShiftCodes(problem.geometry.periodic).largest(), " cell lengths away");
   }
   call.deliver(found.indices, found.distances, found.shifts);
   return found;

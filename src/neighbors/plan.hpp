@@ -10,8 +10,6 @@ struct Survey {
   enum Field : std::uint8_t { high = 0, minus_low = 3, beyond_third_axis = 6, radius, field_count };
 
   double largest[field_count];
-  /// The bits of a float are nearly its logarithm, and integers add up the same in any order.
-  int64_t radius_bits;
 
   MOTES_SHARED static Survey empty() {
     Survey survey{};
@@ -42,14 +40,12 @@ struct Survey {
     if (own_radius != nullptr) {
       good &= is_valid_radius(*own_radius);
       raise(radius, *own_radius);
-      radius_bits += std::bit_cast<int64_t>(std::abs(double{*own_radius})) >> 32;
     }
     return good;
   }
 
   void merge(const Survey& other) {
     for (int field = 0; field < field_count; ++field) raise(field, other.largest[field]);
-    radius_bits += other.radius_bits;
   }
 
   MOTES_SHARED double low_along(int axis) const {
@@ -216,6 +212,25 @@ MOTES_SHARED int64_t lay_grid(const Box<double>& box, double width, int64_t budg
   return size;
 }
 
+/// A little over the median of some positive radii, but not so fine that the largest of them spans
+/// a great many rows.
+template <class T>
+MOTES_SHARED double typical_among(const T* radii, Range<int64_t> rows, double largest) {
+  constexpr int samples = 15;
+  double sorted[samples];
+  int count = 0;
+  for (int i = 0; i < samples; ++i) {
+    // The golden ratio, so that no regular pattern of radii is missed.
+    const double radius = radii[rows.begin + (rows.size() * ((i * 40503) % 65536) >> 16)];
+    if (!(radius > 0)) continue;
+    int place = count++;
+    for (; place > 0 && sorted[place - 1] > radius; --place) sorted[place] = sorted[place - 1];
+    sorted[place] = radius;
+  }
+  return count == 0 ? largest
+                    : std::min(largest, std::max(1.5 * sorted[count / 2], sorted[count - 1] / 16));
+}
+
 struct Plan {
   Fault fault;
   int64_t table_entries;
@@ -229,20 +244,18 @@ MOTES_SHARED Plan plan_set(const Problem<T>& problem, int set, Survey survey, Ta
   if (survey.low_along(0) > survey.high_along(0)) survey = {};  // the set is empty
   double largest_radius = geometry.radius;
   double typical_radius = geometry.radius;
-  if (const int64_t queries = geometry.queries.sets.rows_of(set).size();
-      geometry.radii != nullptr && queries > 0) {
+  if (const Range queries = geometry.queries.sets.rows_of(set);
+      geometry.radii != nullptr && queries.size() > 0) {
     largest_radius = survey.largest[Survey::radius];
-    // Near the geometric mean, but not so fine that the largest radius spans a great many rows.
-    const auto mean = std::bit_cast<double>((survey.radius_bits / queries + 1) << 32);
-    typical_radius = std::min(largest_radius, std::max(1.5 * mean, largest_radius / 4096));
+    typical_radius = typical_among(geometry.radii, queries, largest_radius);
   }
 
   Box<double> box{};
-  double longest_side = 0;
+  double magnitude = 0;
   for (int axis = 0; axis < 3; ++axis) {
     box.low[axis] = survey.low_along(axis);
     box.high[axis] = survey.high_along(axis);
-    longest_side = std::max(longest_side, box.high[axis] / 2 - box.low[axis] / 2);
+    magnitude = std::max(magnitude, survey.magnitude(axis));
   }
   grid.noise = 0;
   if (problem.is_periodic()) {
@@ -253,7 +266,7 @@ MOTES_SHARED Plan plan_set(const Problem<T>& problem, int set, Survey survey, Ta
     if (fault != Fault::none) return {fault, 0};
   }
 
-  if (typical_radius == 0) typical_radius = longest_side * 0x1p-20;
+  if (typical_radius == 0) typical_radius = magnitude * 0x1p-46;
   const double width =
       std::max(GridSearch<T>::reach(grid, typical_radius + problem.skin) * (1 + 0x1p-18),
                8.0 * std::numeric_limits<T>::min());

@@ -2,9 +2,17 @@
 
 #include <memory>
 
+#include "core/check.hpp"
 #include "neighbors/columns.hpp"
 
 namespace motes::search {
+
+inline OutOfMemory too_large(std::string_view qualifier, int64_t pairs, double bytes) {
+  return OutOfMemory(text("the neighbour list has ", qualifier, pairs, " entries and needs ",
+                          qualifier, std::round(bytes / 1e8) / 10,
+                          " GB, which is more than is free; use a smaller radius, half, "
+                          "count_neighbors or neighbor_blocks"));
+}
 
 /// The outputs of a search with a fixed capacity.
 struct Overflow {

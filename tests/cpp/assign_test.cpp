@@ -162,6 +162,20 @@ TEST_P(Assign, MakesTheMostMatchesAmongEqualCosts) {
   });
 }
 
+TEST_P(Assign, TakesAHugeLimitAsNone) {
+  for_each_case(40, [&] {
+    const Table table = random_table(between(1, 45), between(1, 45), 0.9);
+    const Solution most(assign(place_sparse<double>(table, false), {.partial = true}, context));
+    const AssignOptions options{.cost_limit = pick({1e12, 1e18, 1e300})};
+    for (const Solution& found :
+         {Solution(assign(place_sparse<double>(table, false), options, context)),
+          Solution(assign(place_table<double>(table, options), options, context))}) {
+      EXPECT_EQ(std::pair(found.matches(), found.total), std::pair(most.matches(), most.total));
+      expect_certified(table, found, options);
+    }
+  });
+}
+
 TEST_P(Assign, SolvesEachItemOfABatchAlone) {
   for_each_typed_case(30, [&]<class Cost>() {
     AssignOptions options = random_goal();

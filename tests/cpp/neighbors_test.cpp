@@ -141,7 +141,7 @@ TEST_P(NeighborSearch, FindsTheNearest) {
     scene.half = false;
     scene.radii = {};
     const auto [points, radius, options] = place_scene(scene);
-    const int k = pick({1, 5, 40});
+    const int k = pick({1, 5, 20, 40});
     const auto run = [&] {
       return nearest(points, k,
                      {options.queries, options.cell, options.offsets, options.query_offsets},
@@ -176,6 +176,18 @@ TEST_P(NeighborSearch, FindsTheNearest) {
       }
     }
   });
+}
+
+TEST_P(NeighborSearch, FindsTheNearestFromAfarAndAmongRepeats) {
+  std::vector<double> line(3000, 7);
+  line.insert(line.end(), {8, 9});
+  const auto far =
+      nearest(place_rows(line, 1), 3, {.queries = place_rows<double>({1e9, 7}, 1)}, context);
+  EXPECT_EQ(fetch(far.indices), (std::vector{3001, 3000, 0, 0, 1, 2}));
+  const auto cell = Cell<double>::box(place<double>({1, 1}), {true, false});
+  const auto above = nearest(place_rows<double>({0.25, 0}, 2), 2,
+                             {.queries = place_rows<double>({5, 50}, 2), .cell = cell}, context);
+  EXPECT_EQ(fetch(above.shifts), (std::vector{5, 0, 4, 0}));
 }
 
 TEST_P(NeighborSearch, HandlesAwkwardOpenClouds) {

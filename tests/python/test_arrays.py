@@ -86,6 +86,17 @@ def test_contiguous_input_is_not_copied(order, rng):
     assert peak < cost.nbytes / 10
 
 
+def test_batches_may_be_nested_lists():
+    assert motes.assign([[[1, 0], [0, 1]], [[5, 4, 6]]]).total.tolist() == [0, 4]
+    assert motes.assign([]).total.tolist() == []
+
+
+def test_gradients_pass_over_padding_without_points():
+    points = pytest.importorskip("torch").zeros(0, 3, requires_grad=True)
+    motes.neighbors(points, 1.0, distances=True, capacity=4).distances.sum().backward()
+    assert points.grad.shape == (0, 3)
+
+
 def test_odd_numpy_arrays():
     assert motes.sum(np.array([1.5, 2.0], ">f8")) == 3.5
     assert motes.sum(np.frombuffer(b"\0" + np.float64([1, 2]).tobytes(), np.float64, offset=1)) == 3
@@ -116,6 +127,13 @@ def test_odd_numpy_arrays():
         (lambda: motes.count_neighbors([[1.0]], 1, capacity=3), TypeError, "capacity"),
         (lambda: motes.mean_shift([[1.0]], 1, kernel="box"), ValueError, "'flat' or 'gaussian'"),
         (lambda: motes.assign(np.uint64([[2**63]])), ValueError, r"beyond 2\*\*63"),
+        (lambda: motes.nearest([[1.0]], 2.0), TypeError, "k must be an integer"),
+        (
+            lambda: motes.mean_shift([[1.0]], 1, max_iter=2**40),
+            ValueError,
+            "max_iter must be below",
+        ),
+        (lambda: motes.neighbors([[1.0]], 1, cell=1.0), ValueError, r"cell must have shape \(d,\)"),
         (lambda: motes.assign([1, 2]), ValueError, "2-D, or 3-D"),
         (lambda: motes.assign([[np.inf]]), motes.Infeasible, "infeasible"),
     ],

@@ -50,6 +50,15 @@ def test_a_large_sparse_assignment_is_scipys(device, dtype, rng):
     ).all()
 
 
+def test_a_large_sparse_problem_without_a_full_matching_is_refused(device, rng):
+    n = 20_000
+    columns = np.column_stack([np.arange(n), rng.integers(0, n, (n, 4))])
+    columns[-3:] = [0, 1, 0, 1, 0]
+    cost = scipy.sparse.csr_array((rng.random(5 * n), columns.ravel(), 5 * np.arange(n + 1)))
+    with pytest.raises(motes.Infeasible):
+        motes.assign(cost, device=device)
+
+
 def test_a_list_of_matrices_is_padded(device):
     found = motes.assign(
         [np.array([[1, 0], [0, 1]]), np.zeros((0, 3)), np.float32([[5, 4, 6]])], device=device

@@ -1,0 +1,122 @@
+// A balanced tree of boxes over the points inside their cells. They are ordered along a Morton
+// curve of their ranks on each axis, which no clump or far point can upset.
+#pragma once
+
+#include "core/memory.hpp"
+#include "neighbors/problem.hpp"
+
+namespace motes::search {
+
+template <class T>
+struct BoxTree {
+  static constexpr int64_t leaf_size = 16;
+
+  struct Point {
+    T at[3];
+    int32_t row;
+  };
+
+  struct Node {
+    Box<T> box;
+    int32_t first_row;  // the lowest of any point below
+  };
+
+  Point* points;  // by set
+  int64_t count;
+  Node* nodes;  // node 1 is the root, and the children of n are 2n and 2n + 1
+  int64_t leaves;
+
+  MOTES_SHARED Range<int64_t> points_below(int64_t node) const {
+    const int height = bit_length(leaves) - bit_length(node);
+    const int64_t first = ((node << height) - leaves) * leaf_size;
+    return {first, std::min(first + (leaf_size << height), count)};
+  }
+};
+
+template <class T>
+BoxTree<T> build_tree(Call& call, const GridSearch<T>& search, Holdings& holdings);
+
+// The steps of building it.
+
+template <class T>
+MOTES_SHARED typename BoxTree<T>::Point point_inside_cell(const GridSearch<T>& search,
+                                                          int64_t row) {
+  const PairGeometry<T>& geometry = search.geometry;
+  typename BoxTree<T>::Point point{{}, static_cast<int32_t>(row)};
+  locate(geometry, geometry.points, search.grids[geometry.points.sets.set_of(row)],
+         geometry.home_image(geometry.points, point.row), point.at);
+  return point;
+}
+
+/// Keys that sort as the coordinates along one axis do.
+template <class T>
+struct KeyAlongAxis {
+  GridSearch<T> search;
+  int axis;
+  uint64_t* keys;
+  int32_t* rows;
+
+  MOTES_SHARED void operator()(int64_t row) const {
+    using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+    constexpr Bits sign = Bits{1} << (8 * sizeof(T) - 1);
+    const auto bits = std::bit_cast<Bits>(point_inside_cell(search, row).at[axis]);
+    keys[row] = (bits & sign) != 0 ? ~bits : bits | sign;
+    rows[row] = static_cast<int32_t>(row);
+  }
+};
+
+/// Adds the upper `bits` bits of each row's rank along one axis to its place on the curve.
+struct InterleaveRanks {
+  Sets sets;
+  const int32_t* ranked;
+  int axis;
+  int axes;
+  int bits;
+  uint64_t* places;
+
+  MOTES_SHARED void operator()(int64_t rank) const {
+    const int32_t row = ranked[rank];
+    uint64_t place =
+        axis == 0 ? static_cast<uint64_t>(sets.set_of(row)) << axes * bits : places[row];
+    const uint64_t upper = rank >> (bit_length(sets.rows) - bits);
+    for (int bit = 0; bit < bits; ++bit) place |= (upper >> bit & 1) << (bit * axes + axis);
+    places[row] = place;
+  }
+};
+
+/// Fills one level, and for the leaves their points too.
+template <class T>
+struct FillNodes {
+  GridSearch<T> search;
+  BoxTree<T> tree;
+  const int32_t* order;
+  int64_t first_node;
+
+  MOTES_SHARED void operator()(int64_t index) const {
+    using Node = typename BoxTree<T>::Node;
+    constexpr T huge = unbounded<T>;
+    Node node{{{huge, huge, huge}, {-huge, -huge, -huge}}, unbounded<int32_t>};
+    const auto enclose = [&](const T(&low)[3], const T(&high)[3], int32_t row) {
+      for (int axis = 0; axis < 3; ++axis) {
+        node.box.low[axis] = std::min(node.box.low[axis], low[axis]);
+        node.box.high[axis] = std::max(node.box.high[axis], high[axis]);
+      }
+      node.first_row = std::min(node.first_row, row);
+    };
+    const int64_t number = first_node + index;
+    if (number >= tree.leaves) {
+      const Range points = tree.points_below(number);
+      for (int64_t i = points.begin; i < points.end; ++i) {
+        const auto point = tree.points[i] = point_inside_cell(search, order[i]);
+        enclose(point.at, point.at, point.row);
+      }
+    } else {
+      for (int64_t child = 2 * number; child < 2 * number + 2; ++child) {
+        enclose(tree.nodes[child].box.low, tree.nodes[child].box.high, tree.nodes[child].first_row);
+      }
+    }
+    tree.nodes[number] = node;
+  }
+};
+
+}  // namespace motes::search
