@@ -1,5 +1,4 @@
-// A balanced tree of boxes over the points inside their cells. They are ordered along a Morton
-// curve of their ranks on each axis, which no clump or far point can upset.
+// A balanced tree of boxes over the points inside their cells.
 #pragma once
 
 #include "core/memory.hpp"
@@ -84,12 +83,21 @@ struct InterleaveRanks {
   }
 };
 
-/// Fills one level, and for the leaves their points too.
+template <class T>
+struct FillPoints {
+  GridSearch<T> search;
+  const int32_t* order;  // may be null
+  typename BoxTree<T>::Point* points;
+
+  MOTES_SHARED void operator()(int64_t i) const {
+    points[i] = point_inside_cell(search, order != nullptr ? order[i] : i);
+  }
+};
+
+/// Fills one level.
 template <class T>
 struct FillNodes {
-  GridSearch<T> search;
   BoxTree<T> tree;
-  const int32_t* order;
   int64_t first_node;
 
   MOTES_SHARED void operator()(int64_t index) const {
@@ -107,7 +115,7 @@ struct FillNodes {
     if (number >= tree.leaves) {
       const Range points = tree.points_below(number);
       for (int64_t i = points.begin; i < points.end; ++i) {
-        const auto point = tree.points[i] = point_inside_cell(search, order[i]);
+        const auto& point = tree.points[i];
         enclose(point.at, point.at, point.row);
       }
     } else {

@@ -10,6 +10,7 @@ using namespace search;
   template void for_each(const Call&, int64_t, const FindInGrid<T, BestFew<T>>&);         \
   template void for_each(const Call&, int64_t, const FindInGrid<T, BestInRegisters<T>>&); \
   template void for_each(const Call&, int64_t, const KeyAlongAxis<T>&);                   \
+  template void for_each(const Call&, int64_t, const FillPoints<T>&);                     \
   template void for_each(const Call&, int64_t, const FillNodes<T>&);                      \
   template void for_each(const Call&, int64_t, const FindInTree<T>&);                     \
   template double largest(Call&, int64_t, const Magnitude<T>&);
