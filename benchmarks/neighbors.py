@@ -49,7 +49,7 @@ class Scene:
             self.points, self.radius, self.cell = cloud(name, seed)
         self.set_size = 100 if name.startswith("systems") else len(self.points)
 
-    def search(self, points: Any) -> Callable[[], Any]:
+    def search(self, points: Any) -> Callable[..., Any]:
         offsets = (
             np.arange(0, len(points) + 1, self.set_size) if self.set_size < len(points) else None
         )

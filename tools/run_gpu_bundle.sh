@@ -40,9 +40,11 @@ test_part() {
 }
 
 # The sanitizers are slow, so they take fewer random cases. Core's tests fail allocations on purpose.
-sanitize_suite() {
-  MOTES_TEST_SCALE=${MOTES_TEST_SCALE:-0.1} timeout "$limit" compute-sanitizer --tool "$tool" \
-    --error-exitcode 1 --print-limit 5 bin/motes_tests --gtest_brief=1 --gtest_filter="$1.*/cuda"
+shards=10
+sanitize_shard() {
+  GTEST_TOTAL_SHARDS=$shards GTEST_SHARD_INDEX=$1 MOTES_TEST_SCALE=${MOTES_TEST_SCALE:-0.1} \
+    timeout "$limit" compute-sanitizer --tool "$tool" --error-exitcode 1 --print-limit 5 \
+    bin/motes_tests --gtest_brief=1 --gtest_filter='*/cuda-Core.*'
 }
 
 tests() { side_by_side test_part cuda avx512 avx2 python example; }
@@ -51,7 +53,7 @@ sanitize() {
   local status=0
   for tool in ${*:-memcheck racecheck}; do
     echo "compute-sanitizer --tool $tool"
-    side_by_side sanitize_suite Sum Hough NeighborSearch MeanShift Assign || status=1
+    side_by_side sanitize_shard $(seq 0 $((shards - 1))) || status=1
   done
   return $status
 }
