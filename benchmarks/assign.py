@@ -41,7 +41,7 @@ def total_of(cost: Array, rows: Array, columns: Array) -> float:
 
 
 def solver_of(peer: str, is_square: bool) -> Callable[[Array], Any]:
-    """A function from costs to the column of each row, or for SciPy to rows and columns."""
+    """A function from costs to the column of each row, or to a tuple of rows and columns."""
     if peer == "scipy":
         return linear_sum_assignment  # type: ignore[no-any-return]
     use_peer_folder(peer)
@@ -54,7 +54,7 @@ def solver_of(peer: str, is_square: bool) -> Callable[[Array], Any]:
     if peer == "lapx" and not is_square:
         return lambda cost: lap.lapjvs(
             cost, extend_cost=True, return_cost=False, prefer_float32=False
-        )[0]
+        )
     return lambda cost: lap.lapjv(cost, extend_cost=not is_square, return_cost=False)[0]
 
 

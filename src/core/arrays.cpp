@@ -1,8 +1,6 @@
 #include "core/arrays.hpp"
 
 #include <cstring>
-#include <numeric>
-
 #include "core/counting_sort.hpp"
 #include "core/cuda/algorithms.hpp"
 
@@ -44,18 +42,23 @@ Array<int32_t, 1> sort_by_key(Call& call, View<const uint64_t, 1> keys, const in
     if (call.on_gpu()) return cuda::sort_by_key(call, keys, values, key_bits);
   }
   constexpr int digit_bits = 11;
-  auto order = call.scratch<int32_t>(keys.size());
-  auto next = call.scratch<int32_t>(keys.size());
-  std::iota(order.begin(), order.end(), 0);
+  struct Item {
+    uint64_t key;
+    int32_t value;
+  };
+  auto items = call.scratch<Item>(keys.size());
+  auto next = call.scratch<Item>(keys.size());
+  for (int64_t i = 0; i < keys.size(); ++i) items[i] = {keys[i], values[i]};
   for (int shift = 0; shift < key_bits; shift += digit_bits) {
     parallel_counting_sort(
         call, keys.size(), 1 << digit_bits,
-        [&](int32_t i) { return keys[order[i]] >> shift & ((1 << digit_bits) - 1); },
-        [&](int32_t from, int32_t to) { next[to] = order[from]; });
-    std::swap(order, next);
+        [&](int32_t i) { return items[i].key >> shift & ((1 << digit_bits) - 1); },
+        [&](int32_t from, int32_t to) { next[to] = items[from]; });
+    std::swap(items, next);
   }
-  for (int32_t& item : order) item = values[item];
-  return order;
+  auto sorted = call.scratch<int32_t>(keys.size());
+  std::ranges::transform(items, sorted.begin(), &Item::value);
+  return sorted;
 }
 
 }  // namespace motes

@@ -73,7 +73,7 @@ class Shelf {
     }
   }
 
-  std::array<Block, 32> blocks_{};
+  std::array<Block, 128> blocks_{};  // enough for several on each thread
   std::atomic_flag busy_{};
 };
 

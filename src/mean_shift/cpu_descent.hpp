@@ -174,7 +174,9 @@ class Descent {
     const double* const squared = squared_distances(open.points, ball.centre());
     const Shell shell = question.shell(*this, open, squared, ball.radius());
     const ShellCounts counts = leaves_.count(squared, open.points.count, shell);
-    if (counts.in_shell >= open.points.count - open.points.count / 6) return false;
+    // A copy that outgrows the cache must save more.
+    const int32_t worth_saving = open.points.count / (open.points.count > 16384 ? 2 : 6);
+    if (counts.in_shell >= open.points.count - worth_saving) return false;
 
     Level& next = level(depth + 1);
     const int64_t stride = column_stride(counts.in_shell);

@@ -54,7 +54,9 @@ def test_a_large_sparse_problem_without_a_full_matching_is_refused(device, rng):
     n = 20_000
     columns = np.column_stack([np.arange(n), rng.integers(0, n, (n, 4))])
     columns[-3:] = [0, 1, 0, 1, 0]
-    cost = scipy.sparse.csr_array((rng.random(5 * n), columns.ravel(), 5 * np.arange(n + 1)))
+    cost = scipy.sparse.csr_array(
+        (rng.random(5 * n), columns.ravel(), 5 * np.arange(n + 1)), (n, n)
+    )
     with pytest.raises(motes.Infeasible):
         motes.assign(cost, device=device)
 
