@@ -87,15 +87,16 @@ def assign(
         None if cost_limit is None else float(cost_limit),
         bool(check),
     )
-    if isinstance(cost, list | tuple) and not cost and sizes is None:
+    first = cost[:1] if isinstance(cost, list | tuple) else None
+    if first is not None and len(first) == 0 and sizes is None:
         cost = np.zeros((0, 0, 0))
-    is_list = (
-        sizes is None
-        and isinstance(cost, list | tuple)
-        and any(np.ndim(item) == 2 for item in cost[:1])
+    # With sizes, nested lists are one 3-D array.
+    is_list = any(
+        getattr(item, "ndim", 0) == 2 or (sizes is None and np.ndim(item) == 2)
+        for item in first or ()
     )
     is_sparse = hasattr(cost, "tocsr") or "sparse" in str(getattr(cost, "layout", ""))
-    if sizes is not None and is_sparse:
+    if sizes is not None and (is_list or is_sparse):
         raise _motes.InvalidArgument("sizes goes only with a 3-D array of costs")
     if is_list:
         caller, found = _assign_list(cost, goal, device)  # type: ignore[arg-type]

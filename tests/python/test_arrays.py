@@ -134,6 +134,7 @@ def test_odd_numpy_arrays():
             "max_iter must be below",
         ),
         (lambda: motes.neighbors([[1.0]], 1, cell=1.0), ValueError, r"cell must have shape \(d,\)"),
+        (lambda: motes.assign([np.eye(2)], sizes=[[1, 1]]), ValueError, "sizes goes only"),
         (lambda: motes.assign([1, 2]), ValueError, "2-D, or 3-D"),
         (lambda: motes.assign([[np.inf]]), motes.Infeasible, "infeasible"),
     ],
