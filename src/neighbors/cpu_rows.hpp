@@ -56,27 +56,33 @@ class RowPlacer {
       std::sort(images, images + count);
     }
 
-    const int64_t width = geometry_.dimensions;
     const Columns<T> to = sink_.starting_at(entries.begin, geometry_.dimensions);
-    Columns<T> from{images, nullptr, nullptr, nullptr};
-    if (to.needs_details()) {
-      from = streams_ ? to.staged_in({images, shifts_.at_least(count * width),
-                                      distances_.at_least(count), vectors_.at_least(count * width)})
-                      : to;
-      RowWriter<T>(geometry_, row, home_image).write(from, images, {0, count});
-      if (!streams_) return;
-    }
-    if (!streams_) {
+    const RowWriter<T> writer(geometry_, row, home_image);
+    if (streams_) {
+      stream(writer, images, count, to);
+    } else if (to.needs_details()) {
+      writer.write(to, images, {0, count});
+    } else {
       std::copy_n(images, count, to.indices);
-      return;
     }
-    to.for_each_with(from, geometry_.dimensions, [&](auto* out, const auto* in, int64_t values) {
-      stream_bytes(out, in, count * values * sizeof *out);
-    });
   }
 
  private:
   static constexpr int longest_rank_sort = 384;
+
+  /// Makes the row in the cache, and sends each column out whole.
+  void stream(const RowWriter<T>& writer, int32_t* images, int count, const Columns<T>& to) {
+    const int64_t values = int64_t{count} * geometry_.dimensions;
+    Columns<T> from{images, nullptr, nullptr, nullptr};
+    if (to.needs_details()) {
+      from = to.staged_in({images, shifts_.at_least(values), distances_.at_least(count),
+                           vectors_.at_least(values)});
+      writer.write(from, images, {0, count});
+    }
+    to.for_each_with(from, geometry_.dimensions, [&](auto* out, const auto* in, int64_t width) {
+      stream_bytes(out, in, count * width * sizeof *out);
+    });
+  }
 
   /// For a list that would not stay in the cache anyway, whose rows are mostly whole lines.
   static bool is_worth_streaming(const PairSink<T>& sink) {

@@ -121,7 +121,9 @@ Nearest<T> find_nearest(View<const T, 2> points, int k, const NearestOptions<T>&
     for_each(call, sites, FindInGrid<T, BestFew<T>>{grid, rows}, 256);
   }
 
-  if (suits_grid ? call.read(rows.open_count++) > 0 : queries > 0) {
+  const int64_t open = suits_grid ? call.read(rows.open_count) : queries;
+  if (open > 0) {
+    rows.open_count = open_counts.data() + 1;  // the tree counts its own failures
     Holdings holdings;
     for_each(call, sites,
              FindInTree<T>{grid, build_tree(call, grid, holdings), rows,

@@ -12,6 +12,13 @@ class Assign : public AssignCases {
   Solution solve(const std::vector<Cost>& cost, int columns, const AssignOptions& options = {}) {
     return Solution(assign(place_rows(cost, columns), options, context));
   }
+
+  template <class Cost>
+  void solve_and_certify(const Table& table, const AssignOptions& options) {
+    const Solution found(assign(place_table<Cost>(table, options), options, context));
+    ASSERT_NO_FATAL_FAILURE(expect_consistent(table, found, options, std::is_integral_v<Cost>));
+    expect_certified(table, found, options);
+  }
 };
 
 TEST_P(Assign, MatchesTheOracle) {
@@ -37,9 +44,7 @@ TEST_P(Assign, CertifiesLargeProblems) {
     options.partial = false;
     options.check = !one_in(8);
     stretch<Cost>(table, options, random_factor<Cost>());
-    const Solution found(assign(place_table<Cost>(table, options), options, context));
-    ASSERT_NO_FATAL_FAILURE(expect_consistent(table, found, options, std::is_integral_v<Cost>));
-    expect_certified(table, found, options);
+    solve_and_certify<Cost>(table, options);
   });
 }
 
@@ -58,9 +63,7 @@ TEST_P(Assign, CertifiesCostsOfFullPrecision) {
                                    : 1e300;
       }
     }
-    const Solution found(assign(place_table<double>(table, {}), {}, context));
-    ASSERT_NO_FATAL_FAILURE(expect_consistent(table, found, {}, false));
-    expect_certified(table, found, {});
+    solve_and_certify<double>(table, {});
   });
 }
 
@@ -72,9 +75,7 @@ TEST_P(Assign, CertifiesRepeatedLines) {
                            size, size, 0);
     AssignOptions options{.maximize = one_in(2)};
     stretch<Cost>(table, options, random_factor<Cost>());
-    const Solution found(assign(place_table<Cost>(table, options), options, context));
-    ASSERT_NO_FATAL_FAILURE(expect_consistent(table, found, options, std::is_integral_v<Cost>));
-    expect_certified(table, found, options);
+    solve_and_certify<Cost>(table, options);
   });
 }
 
@@ -96,9 +97,7 @@ TEST_P(Assign, CertifiesNearlyMongeCosts) {
             static_cast<float>(cost + (i % 2 == 1 && i < 2 * spoilt ? 1 : noise) * uniform());
       }
     }
-    const Solution found(assign(place_table<float>(table, {}), {}, context));
-    ASSERT_NO_FATAL_FAILURE(expect_consistent(table, found, {}, false));
-    expect_certified(table, found, {});
+    solve_and_certify<float>(table, {});
   });
 }
 
