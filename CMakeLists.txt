@@ -13,11 +13,13 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
+include(GNUInstallDirs)
 include(cmake/Cuda.cmake)
 include(cmake/Flags.cmake)
 include(cmake/Leaves.cmake)
 
 add_subdirectory(src)
+include(cmake/Install.cmake)
 if(MOTES_PYTHON)
   add_subdirectory(python/bindings)
 endif()

@@ -18,7 +18,7 @@ SETTINGS := --no-build-isolation -Cbuild-dir=$(BUILD) $(addprefix -Ccmake.define
   CMAKE_CXX_COMPILER_LAUNCHER=$(LAUNCHER) CMAKE_CUDA_COMPILER_LAUNCHER=$(LAUNCHER))
 NATIVE_SOURCES := $(shell find include src python tests examples benchmarks -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: demo build test lint format bench gpu-bundle fill-bundle clean
+.PHONY: demo build test test-install lint format bench gpu-bundle fill-bundle clean
 
 demo: build
 	$(BIN)/motes demo
@@ -40,6 +40,11 @@ test: build $(addprefix $(VENV)/.group-,$(TEST_GROUPS))
 	$(BIN)/cmake --build $(BUILD)
 	$(BIN)/ctest --test-dir $(BUILD) --output-on-failure --parallel $(JOBS)
 	$(BIN)/pytest
+
+test-install: build
+	rm -rf build/wheel
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir build/wheel . $(SETTINGS) -Cbuild.targets=_motes
+	bash tools/test_install.sh $(BUILD) build/wheel/*.whl $(BIN)/python
 
 lint: build $(VENV)/.group-lint
 	$(CLANG_FORMAT) --dry-run --Werror $(NATIVE_SOURCES)
@@ -78,7 +83,8 @@ fill-bundle: $(VENV)/.group-build
 	cp -r benchmarks examples docs README.md $(BUNDLE)/
 	cp tools/run_gpu_bundle.sh $(BUNDLE)/run.sh
 	for peer in $(notdir $(PEERS)); do $(BIN)/pip install --quiet --no-deps --no-compile --target $(BUNDLE)/peers/$$peer $$peer || exit; done
-	$(BIN)/pip install --quiet --no-deps --no-compile --target $(BUNDLE)/site vesin pykdtree matscipy ase
+	$(BIN)/pip install --quiet --no-deps --no-compile --target $(BUNDLE)/site vesin pykdtree matscipy ase \
+	  trackpy looseversion dask distributed partd locket tblib zict
 
 clean:
 	rm -rf build dist $(VENV)

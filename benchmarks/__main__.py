@@ -8,7 +8,7 @@ from fnmatch import fnmatch
 import motes
 import numpy as np
 
-from benchmarks import assign, hough, mean_shift, neighbors, sums
+from benchmarks import assign, hough, link, mean_shift, neighbors, sums, tracks, workers
 from benchmarks.harness import Contest, Row, Timing, Unavailable, in_child
 
 
@@ -63,16 +63,20 @@ def run(row: Row, seed: int, limit: float) -> bool:
     targets = []
     if row.ratio is not None:
         targets.append(
-            f"{row.ratio:g}×"
+            f"{round(row.ratio, 2):g}×"
             + ("" if ratio is None else " met" if ratio >= row.ratio else " MISSED")
         )
     if row.seconds is not None:
         targets.append(
             duration(row.seconds) + (" met" if ours.seconds <= row.seconds else " MISSED")
         )
+    if row.extra_seconds is not None and peer is not None:
+        is_met = ours.seconds <= peer.seconds + row.extra_seconds
+        targets.append(f"+{duration(row.extra_seconds)}" + (" met" if is_met else " MISSED"))
     against = f"{name} {duration(peer.seconds)} {peer.note}" if peer else ""
     times = f"{float(f'{ratio:.3g}'):g}×" if ratio else ""
-    show(row.name, duration(ours.seconds), times, against, ", ".join(targets), "; ".join(remarks))
+    notes = "; ".join(filter(None, [ours.note, *remarks]))
+    show(row.name, duration(ours.seconds), times, against, ", ".join(targets), notes)
     return not any(remark.startswith("DISAGREES") for remark in remarks)
 
 
@@ -89,7 +93,9 @@ def main() -> int:
     options = parser.parse_args()
 
     every_row = [
-        row for engine in (assign, neighbors, mean_shift, hough, sums) for row in engine.rows()
+        row
+        for engine in (assign, neighbors, mean_shift, hough, tracks, link, sums, workers)
+        for row in engine.rows()
     ]
     rows = [
         row
@@ -107,4 +113,5 @@ def main() -> int:
     return 0 if all(agreements) else 1
 
 
-sys.exit(main())
+if __name__ == "__main__":  # worker processes import this too
+    sys.exit(main())

@@ -51,6 +51,8 @@ class Row:
     ratio: float | None = None
     """The target: how many times faster than the fastest peer."""
     seconds: float | None = None
+    extra_seconds: float | None = None
+    """Or: how much longer than the fastest peer."""
 
 
 def timed(

@@ -63,7 +63,8 @@ constexpr auto no_answer = [](const auto&) { return std::numeric_limits<double>:
 template <class T>
 void time_sum(View<const T, 1> values) {
   const Device device = values.device();
-  report("motes", device, [&] { return sum_to_array(values, {.threads = 1}); }, no_answer);
+  const View<const T, 3> line(values.data(), {1, values.size(), 1}, device);
+  report("motes", device, [&] { return sum_along<T>(line, {}, {.threads = 1}); }, no_answer);
   if (!device.is_cuda()) {
     volatile std::uint64_t sink = 0;
     report(
@@ -74,14 +75,22 @@ void time_sum(View<const T, 1> values) {
         },
         no_answer);
   } else if constexpr (MOTES_WITH_CUDA) {
-    report(
-        "cub", device,
-        [reduce = cub_sum(values)] {
-          reduce();
-          return 0;
-        },
-        no_answer);
+    report("cub", device, cub_sum(values), no_answer);
   }
+}
+
+/// On a GPU, in segments of one length.
+template <class T>
+void time_segments(View<const T, 1> values, std::int64_t length) {
+  std::vector<std::int64_t> bounds;
+  for (std::int64_t at = 0; at <= values.size(); at += length) bounds.push_back(at);
+  const auto offsets = copy_to(values.device(), View<const std::int64_t, 1>(bounds));
+  const View<const T, 3> line(values.data(), {1, values.size(), 1}, values.device());
+  report(
+      "motes", values.device(), [&] { return sum_along<T>(line, {.offsets = offsets}); },
+      no_answer);
+  if constexpr (MOTES_WITH_CUDA)
+    report("cub", values.device(), cub_segmented_sum<T>(values, offsets), no_answer);
 }
 
 template <class T>
@@ -126,9 +135,12 @@ void run(const std::vector<std::string>& arguments) {
   }
 
   if (arguments[0] == "sum") return time_sum<T>(values);
+  if (arguments[0] == "segments" && !numbers.empty())
+    return time_segments<T>(values, std::llround(numbers[0]));
   if (arguments[0] == "hough") return time_hough(points);
   if (arguments[0] == "neighbors" && numbers.size() >= 2) return time_neighbors(points, numbers);
-  throw InvalidArgument("WORK must be sum, hough, or neighbors with a radius and a set size");
+  throw InvalidArgument(
+      "WORK must be sum, segments with a length, hough, or neighbors with a radius and a set size");
 }
 
 }  // namespace

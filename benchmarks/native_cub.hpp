@@ -1,9 +1,13 @@
+// Functions that queue CUB's sums, with all memory allocated beforehand.
 #pragma once
 
 #include <functional>
 
 #include "motes/core.hpp"
 
-/// A function that queues `cub::DeviceReduce::Sum`, with its scratch allocated beforehand.
 template <class T>
-std::function<void()> cub_sum(motes::View<const T, 1> values);
+std::function<std::size_t()> cub_sum(motes::View<const T, 1> values);
+
+template <class T>
+std::function<std::size_t()> cub_segmented_sum(motes::View<const T, 1> values,
+                                               motes::View<const std::int64_t, 1> offsets);

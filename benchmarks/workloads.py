@@ -150,3 +150,21 @@ def summands(name: str, n: int, dtype: Any, seed: int) -> Array:
         info = np.finfo(dtype)
         values = np.ldexp(values, rng.integers(info.minexp, info.maxexp - 24, n, dtype=np.int32))
     return values
+
+
+def brownian(n: int, frames: int, crowding: float, seed: int) -> tuple[Array, Array, Array, float]:
+    """Positions, frames, true particles and the range, within which `crowding` others lie."""
+    rng = np.random.default_rng(seed)
+    search_range = 4.0
+    side = np.sqrt(n * np.pi * search_range**2 / crowding)
+    points, movie, particles = side * rng.random((n, 2)), [], []
+    for _ in range(frames):
+        particles.append(rng.permutation(n))
+        movie.append(points[particles[-1]])
+        points = side - abs(side - abs(points + rng.normal(size=(n, 2))))
+    return (
+        np.concatenate(movie),
+        np.repeat(np.arange(frames), n),
+        np.concatenate(particles),
+        search_range,
+    )

@@ -20,7 +20,7 @@ function(motes_add_leaves target)
       ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
     # Optimised even in debug builds: a shared function left out of line could be linked into
     # baseline callers. tests/check_leaf_symbols.cmake makes sure that none is.
-    target_compile_options(${target}_${isa} PRIVATE -O3 ${${isa}_flags})
+    target_compile_options(${target}_${isa} PRIVATE -O3 -fno-trapping-math ${${isa}_flags})
     target_sources(${target} PRIVATE $<TARGET_OBJECTS:${target}_${isa}>)
   endforeach()
 endfunction()

@@ -16,3 +16,5 @@ set_tests_properties(example_hough PROPERTIES PASS_REGULAR_EXPRESSION "10 votes:
 set_tests_properties(example_mean_shift PROPERTIES PASS_REGULAR_EXPRESSION "3 points round \\(1, 1\\)")
 set_tests_properties(example_neighbors PROPERTIES PASS_REGULAR_EXPRESSION "0: 1 2\n")
 set_tests_properties(example_sum PROPERTIES PASS_REGULAR_EXPRESSION "motes 2\n")
+set_tests_properties(example_link PROPERTIES PASS_REGULAR_EXPRESSION "tracks 1 0\n")
+set_tests_properties(example_tracks PROPERTIES PASS_REGULAR_EXPRESSION "found 20 of 20 ")

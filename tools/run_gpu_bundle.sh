@@ -7,11 +7,11 @@
 #   run.sh bench [ROW...]   as `python -m benchmarks`
 #
 # The host's python3 must be 3.12 or later, with motes's dependencies, pytest, Hypothesis, SciPy,
-# scikit-learn and PyTorch. MOTES_DATA may name the folder of public data.
+# scikit-learn, pandas and PyTorch. MOTES_DATA may name the folder of public data.
 set -euo pipefail
 cd "$(dirname "$0")"
 
-export PYTHONPATH=$PWD/site PYTHONUNBUFFERED=1 MOTES_REQUIRE_GPU=1
+export PYTHONPATH=$PWD/site:$PWD PYTHONUNBUFFERED=1 MOTES_REQUIRE_GPU=1
 export MOTES_BENCH=$PWD/bin/motes_bench MOTES_PEERS=$PWD/peers
 [ -d site/motes ] || python3 -m zipfile --extract motes-*.whl site
 limit=${MOTES_TIME_LIMIT:-900}

@@ -46,10 +46,9 @@ def main(clang_tidy: str, build: str, jobs: str, *only: str) -> int:
         for entry in entries
         if any(Path(entry["file"]).is_relative_to(folder) for folder in folders)
     }
-    if not only:  # a CUDA build leaves this one out
-        sources.setdefault(
-            str(ROOT / "src/core/cuda/absent.cpp"), sources[str(ROOT / "src/core/call.cpp")]
-        )
+    if not only:  # a build may leave these out
+        for source in ("src/core/cuda/absent.cpp", "tests/consumer/consumer.cpp"):
+            sources.setdefault(str(ROOT / source), sources[str(ROOT / "src/core/call.cpp")])
 
     def is_clean(source: str) -> bool:
         done = subprocess.run(

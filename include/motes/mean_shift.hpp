@@ -17,6 +17,18 @@ enum class Seeding : std::uint8_t {
   bins
 };
 
+/// One of `count` equal runs of the seeds.
+struct SeedShare {
+  std::int64_t index;
+  std::int64_t count;
+};
+
+/// Where seeds ended, before any are merged. The positions are in the engine's own units.
+struct Modes {
+  View<const double, 2> positions;
+  View<const double, 1> masses;
+};
+
 template <class T>
 struct MeanShiftOptions {
   /// The Gaussian has σ = bandwidth, and is cut off at `cutoff` bandwidths.
@@ -32,6 +44,11 @@ struct MeanShiftOptions {
   /// A seed stops once it moves at most `tol` bandwidths, or after `max_iter` + 1 steps.
   double tol = 1e-3;
   int max_iter = 300;
+  /// To spread one set over several machines: each climbs a `share`, and returns its modes in place
+  /// of clusters. One more call, with the same points and options, takes all their `modes`
+  /// together.
+  std::optional<SeedShare> share{};
+  std::optional<Modes> modes{};
 };
 
 template <class T>
@@ -52,6 +69,9 @@ struct Clusters {
   /// For a batch: the bounds of each set's centres, and of its seeds. Otherwise empty.
   Array<std::int64_t, 1> set_offsets;
   Array<std::int64_t, 1> seed_offsets;
+  /// With a share: its `Modes`.
+  Array<double, 2> mode_positions;
+  Array<double, 1> mode_masses;
 };
 
 /// Moves each seed uphill to a mode of the density of `points`, of shape (n, d), and merges the

@@ -18,9 +18,18 @@ namespace nb = nanobind;
 
 void bind_assign(nb::module_& module);
 void bind_hough(nb::module_& module);
+void bind_link(nb::module_& module);
 void bind_mean_shift(nb::module_& module);
 void bind_neighbors(nb::module_& module);
 void bind_sum(nb::module_& module);
+void bind_tracks(nb::module_& module);
+
+/// Reads a tuple's items into `fields`.
+template <class... Fields>
+void unpack(const nb::tuple& given, Fields&... fields) {
+  std::size_t index = 0;
+  ((fields = nb::cast<Fields>(given[index++])), ...);
+}
 
 /// The Python layer has already made it contiguous and of the right type.
 using Input = nb::ndarray<nb::ro>;
@@ -45,6 +54,14 @@ std::optional<View<const T, Rank>> view_of(const OptionalInput& array, const cha
   return view_of<T, Rank>(*array, name);
 }
 
+template <class T>
+View<const T, 1> flat_view_of(const Input& array, const char* name) {
+  require_layout(array, name, static_cast<int>(array.ndim()), nb::dtype<T>());
+  return {static_cast<const T*>(array.data()),
+          {static_cast<std::int64_t>(array.size())},
+          device_of(array)};
+}
+
 /// Calls `visit<T>()` with the first of `Types` that the array holds.
 template <class T, class... Types, class Visit>
 auto with_dtype(const Input& array, Visit visit) {
@@ -57,7 +74,9 @@ auto with_dtype(const Input& array, Visit visit) {
 /// A Context made from `motes._arrays.Caller.setting`: (device, stream, allocate, progress).
 class Setting final : Allocator {
  public:
-  explicit Setting(const nb::tuple& setting);
+  /// A call with one result may give the shape that Python is to allocate it in.
+  explicit Setting(const nb::tuple& setting,
+                   std::optional<std::span<const std::int64_t>> result_shape = {});
 
   /// Returns `work(context)`, which runs without the GIL and can be stopped by a signal.
   template <class Work>
@@ -75,6 +94,7 @@ class Setting final : Allocator {
                                  Device device, CUstream_st* stream) override;
 
   nb::object allocate_;
+  std::optional<std::span<const std::int64_t>> result_shape_;
   Context context_;
 };
 

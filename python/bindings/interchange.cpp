@@ -25,7 +25,9 @@ struct PythonOwner {
 
 std::string name_of(ElementType type) {
   if (type.kind == ElementType::Kind::boolean) return "bool";
-  return (type.kind == ElementType::Kind::floating ? "float" : "int") +
+  return (type.kind == ElementType::Kind::floating  ? "float"
+          : type.kind == ElementType::Kind::integer ? "int"
+                                                    : "uint") +
          std::to_string(8 * type.bytes);
 }
 
@@ -79,7 +81,8 @@ void require_layout(const Input& array, const char* name, int rank, nb::dlpack::
   }
 }
 
-Setting::Setting(const nb::tuple& setting) : allocate_(setting[2]) {
+Setting::Setting(const nb::tuple& setting, std::optional<Shape> result_shape)
+    : allocate_(setting[2]), result_shape_(result_shape) {
   if (!setting[0].is_none()) {
     context_.device = Device::parse(nb::cast<std::string_view>(setting[0]));
   }
@@ -105,6 +108,7 @@ std::shared_ptr<void> Setting::allocate(ElementType type, Shape shape, Device de
                                         CUstream_st* stream) {
   if (!device.is_cuda()) return default_allocator().allocate(type, shape, device, stream);
   const nb::gil_scoped_acquire held;
+  shape = result_shape_.value_or(shape);
   // An empty array is cut from one that has an address.
   const bool is_empty = std::ranges::count(shape, 0) > 0;
   const nb::object wanted = is_empty ? nb::make_tuple(1) : as_tuple(shape);
@@ -128,7 +132,7 @@ nb::object export_array(const void* data, std::span<const std::int64_t> extents,
   const nb::capsule keeper(new std::shared_ptr<void>(memory), [](void* kept) noexcept {
     delete static_cast<std::shared_ptr<void>*>(kept);
   });
-  std::array<std::size_t, 3> shape{};
+  std::array<std::size_t, 64> shape{};  // NumPy's most
   std::ranges::copy(extents, shape.begin());
   void* const writable = const_cast<void*>(data);
   if (!device.is_cuda()) {

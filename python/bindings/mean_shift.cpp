@@ -1,5 +1,7 @@
 #include "motes/mean_shift.hpp"
 
+#include <nanobind/stl/array.h>
+
 #include "bindings.hpp"
 
 namespace motes::python {
@@ -9,6 +11,8 @@ nb::tuple find_clusters(const Input& points, std::optional<double> bandwidth, bo
                         double cutoff, bool bin_seeds, const OptionalInput& seeds,
                         const OptionalInput& weights, const OptionalInput& offsets,
                         const OptionalInput& seed_offsets, double tol, int max_iter,
+                        std::optional<std::array<std::int64_t, 2>> share,
+                        const std::optional<std::array<Input, 2>>& modes,
                         const nb::tuple& setting) {
   return with_dtype<float, double>(points, [&]<class T>() {
     MeanShiftOptions<T> options{
@@ -21,11 +25,16 @@ nb::tuple find_clusters(const Input& points, std::optional<double> bandwidth, bo
         .tol = tol,
         .max_iter = max_iter};
     if (seeds) options.seeds = view_of<T, 2>(*seeds, "seeds");
+    if (share) options.share = {(*share)[0], (*share)[1]};
+    if (modes)
+      options.modes = {view_of<double, 2>((*modes)[0], "modes"),
+                       view_of<double, 1>((*modes)[1], "masses")};
     const auto view = view_of<T, 2>(points, "points");
     const auto found = Setting(setting).run(
         [&](const Context& context) { return mean_shift(view, bandwidth, options, context); });
     return to_tuple(found.labels, found.centers, found.counts, found.shifted, found.converged,
-                    found.iterations, found.set_offsets, found.seed_offsets, found.bandwidth);
+                    found.iterations, found.set_offsets, found.seed_offsets, found.bandwidth,
+                    found.mode_positions, found.mode_masses);
   });
 }
 

@@ -3,6 +3,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings.hpp"
+#include "motes/sum.hpp"
 
 // threadpoolctl knows the library by this name.
 extern "C" [[gnu::visibility("default")]] int motes_get_threads() { return motes::get_threads(); }
@@ -12,6 +13,8 @@ NB_MODULE(_motes, module) {
   using namespace motes::python;
 
   const nb::exception<InvalidArgument> invalid(module, "InvalidArgument", PyExc_ValueError);
+  const nb::exception<Overflow> overflow(module, "Overflow",
+                                         nb::make_tuple(invalid, nb::handle(PyExc_OverflowError)));
   const nb::exception<Infeasible> infeasible(module, "Infeasible", PyExc_ValueError);
   const nb::exception<OutOfMemory> out_of_memory(module, "OutOfMemory", PyExc_MemoryError);
   const nb::exception<DeviceError> device_error(module, "DeviceError", PyExc_RuntimeError);
@@ -32,7 +35,9 @@ NB_MODULE(_motes, module) {
 
   bind_assign(module);
   bind_hough(module);
+  bind_link(module);
   bind_mean_shift(module);
   bind_neighbors(module);
   bind_sum(module);
+  bind_tracks(module);
 }

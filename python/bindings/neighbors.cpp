@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "bindings.hpp"
+#include "cell.hpp"
 #include "motes/nearest.hpp"
 
 namespace motes::python {
@@ -19,12 +20,8 @@ struct Search {
   std::optional<std::int64_t> capacity;
 
   explicit Search(const nb::tuple& given) {
-    std::size_t index = 0;
-    const auto read = [&]<class... Fields>(Fields&... fields) {
-      ((fields = nb::cast<Fields>(given[index++])), ...);
-    };
-    read(points, radius, radii, queries, cell, periodic, offsets, query_offsets, half, sort,
-         distances, vectors, capacity);
+    unpack(given, points, radius, radii, queries, cell, periodic, offsets, query_offsets, half,
+           sort, distances, vectors, capacity);
   }
 
   template <class T>
@@ -33,23 +30,9 @@ struct Search {
   }
 
   template <class T>
-  std::optional<Cell<T>> cell_as() const {
-    if (!cell) return std::nullopt;
-    typename Cell<T>::Flags flags{};
-    for (std::size_t axis = 0; axis < flags.size(); ++axis) {
-      flags[axis] = (periodic >> axis & 1) != 0;
-    }
-    if (cell->ndim() < 1 || cell->ndim() > 3)
-      throw InvalidArgument("cell must have shape (d,), (d, d) or (sets, d, d)");
-    if (cell->ndim() == 1) return Cell<T>::box(view_of<T, 1>(*cell, "cell"), flags);
-    if (cell->ndim() == 3) return Cell<T>::per_set(view_of<T, 3>(*cell, "cell"), flags);
-    return Cell<T>::vectors(view_of<T, 2>(*cell, "cell"), flags);
-  }
-
-  template <class T>
   NeighborOptions<T> options() const {
     return {view_of<T, 2>(queries, "queries"),
-            cell_as<T>(),
+            cell_of<T>(cell, periodic),
             view_of<std::int64_t, 1>(offsets, "offsets"),
             view_of<std::int64_t, 1>(query_offsets, "query_offsets"),
             half,

@@ -40,6 +40,10 @@ class Argument:
             return self.float_type
         return "int32" if self.dtype in _SMALL_INTEGERS else "int64"
 
+    @property
+    def summand_type(self) -> str:
+        return "uint64" if self.dtype == "uint64" else self.cost_type
+
     def as_type(self, dtype: str) -> Array:
         if self.dtype != dtype and 0 not in self.array.shape:
             self._require_fit(dtype)

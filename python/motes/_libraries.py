@@ -1,7 +1,7 @@
 """What differs between NumPy, PyTorch, CuPy and JAX. None is imported until its arrays come."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any, TypeAlias
@@ -46,6 +46,12 @@ class Library:
     def flat(self, x: Array) -> Array:
         """The elements in any order, without a copy where that is possible."""
         return x.ravel("K")
+
+    def strides(self, x: Array) -> Sequence[int]:
+        return tuple(x.strides)
+
+    def permuted(self, x: Array, axes: Sequence[int]) -> Array:
+        return x.transpose(axes)
 
     def queue_of(self, x: Array) -> tuple[int, Allocate | None]:
         """The stream that `x` is being worked on in, and the allocator of its device."""
@@ -118,6 +124,12 @@ class Torch(Library):
             if x.ndim != 1
             else x
         )
+
+    def strides(self, x: Array) -> Sequence[int]:
+        return tuple(x.stride())
+
+    def permuted(self, x: Array, axes: Sequence[int]) -> Array:
+        return x.permute(axes)
 
     def queue_of(self, x: Array) -> tuple[int, Allocate | None]:
         if not x.is_cuda:
@@ -195,6 +207,9 @@ class Jax(Library):
     def flat(self, x: Array) -> Array:
         return x if x.ndim == 1 else x.ravel()
 
+    def strides(self, x: Array) -> Sequence[int]:
+        return range(x.ndim, 0, -1)
+
     def lend(self, x: Array, other_stream: int | None) -> object:
         return x.block_until_ready().__dlpack__()
 
@@ -237,6 +252,12 @@ class OtherGpuLibrary(Library):
 
     def flat(self, x: Array) -> Array:
         return x if len(x.shape) == 1 else x.reshape((-1,))
+
+    def strides(self, x: Array) -> Sequence[int]:
+        return range(len(x.shape), 0, -1)
+
+    def permuted(self, x: Array, axes: Sequence[int]) -> Array:
+        return x.__array_namespace__().permute_dims(x, tuple(axes))
 
     def lend(self, x: Array, other_stream: int | None) -> object:
         return x.__dlpack__(stream=other_stream or LEGACY_STREAM)

@@ -1,7 +1,8 @@
 """Modes of a density, and the clusters round them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from motes import _motes
 from motes._arrays import Argument, Caller, common_float_type, optional, whole
@@ -70,31 +71,74 @@ def mean_shift(
     >>> motes.mean_shift([[0.0], [1.0], [10.0], [11.0]], 2.0).centers.tolist()
     [[10.5], [0.5]]
     """
-    if kernel not in ("flat", "gaussian"):
-        raise _motes.InvalidArgument(f"kernel must be 'flat' or 'gaussian', not {kernel!r}")
-    bins = isinstance(seeds, str)
-    if bins and seeds != "bins":
-        raise _motes.InvalidArgument(f"seeds must be None, 'bins' or an array, not {seeds!r}")
-    cloud = Argument("points", points)
-    given = None if bins else optional("seeds", seeds)
-    dtype = common_float_type(cloud, given)
-    caller = Caller(cloud, device)
-    *arrays, bandwidths = _motes.mean_shift(
-        caller.lend(cloud, dtype),
-        None if bandwidth is None else float(bandwidth),
-        kernel == "gaussian",
-        float(cutoff),
-        bins,
-        caller.lend(given, dtype),
-        caller.lend(optional("weights", weights), "float64"),
-        caller.lend_indices("offsets", offsets),
-        caller.lend_indices("seed_offsets", seed_offsets),
-        float(tol),
-        whole("max_iter", max_iter),
-        caller.setting,
+    problem = Problem(
+        points,
+        bandwidth,
+        kernel,
+        cutoff,
+        seeds,
+        weights,
+        offsets,
+        seed_offsets,
+        tol,
+        max_iter,
+        device,
     )
-    fields = [*caller.receive_all(arrays), float(bandwidths[0]) if offsets is None else bandwidths]
-    return Clusters(*fields)
+    return problem.solve()[0]
+
+
+class Problem(NamedTuple):
+    """The arguments of `mean_shift`."""
+
+    points: object
+    bandwidth: float | None
+    kernel: str
+    cutoff: float
+    seeds: object
+    weights: object
+    offsets: object
+    seed_offsets: object
+    tol: float
+    max_iter: int
+    device: object
+
+    def solve(
+        self, share: tuple[int, int] | None = None, modes: Sequence[Array] | None = None
+    ) -> tuple[Clusters, list[Array]]:
+        """Share (i, n) of the seeds gives modes in place of clusters. A last call merges those."""
+        if self.kernel not in ("flat", "gaussian"):
+            raise _motes.InvalidArgument(
+                f"kernel must be 'flat' or 'gaussian', not {self.kernel!r}"
+            )
+        bins = isinstance(self.seeds, str)
+        if bins and self.seeds != "bins":
+            raise _motes.InvalidArgument(
+                f"seeds must be None, 'bins' or an array, not {self.seeds!r}"
+            )
+        cloud = Argument("points", self.points)
+        given = None if bins else optional("seeds", self.seeds)
+        dtype = common_float_type(cloud, given)
+        caller = Caller(cloud, self.device)
+        *arrays, bandwidths, positions, masses = _motes.mean_shift(
+            caller.lend(cloud, dtype),
+            None if self.bandwidth is None else float(self.bandwidth),
+            self.kernel == "gaussian",
+            float(self.cutoff),
+            bins,
+            caller.lend(given, dtype),
+            caller.lend(optional("weights", self.weights), "float64"),
+            caller.lend_indices("offsets", self.offsets),
+            caller.lend_indices("seed_offsets", self.seed_offsets),
+            float(self.tol),
+            whole("max_iter", self.max_iter),
+            share,
+            modes,
+            caller.setting,
+        )
+        if bandwidths is not None and self.offsets is None:
+            bandwidths = float(bandwidths[0])
+        fields = [*caller.receive_all(arrays), bandwidths]
+        return Clusters(*fields), [positions, masses]
 
 
 def estimate_bandwidth(points: object, quantile: float = 0.3, *, device: object = None) -> float:

@@ -91,13 +91,14 @@ class StepOptions(TypedDict, total=False):
     device: object
 
 
-def _periodic_bits(periodic: Any, points: Argument) -> int:
+def periodic_bits(periodic: Any, shape: Sequence[int] | None) -> int:
+    """A bit for each axis. `shape` is that of the points, if it is known."""
     every_axis = 0xFF
     if periodic is True or np.ndim(periodic) == 0:
         return every_axis if periodic else 0
-    if (len(periodic),) != tuple(points.array.shape[1:]):
+    if shape is not None and (len(periodic),) != tuple(shape[1:]):
         raise _motes.InvalidArgument(
-            f"periodic has {len(periodic)} flags, but points has shape {tuple(points.array.shape)}"
+            f"periodic has {len(periodic)} flags, but points has shape {tuple(shape)}"
         )
     return sum(1 << axis for axis, flag in enumerate(periodic) if flag) & every_axis
 
@@ -144,7 +145,7 @@ class _Search:
             caller.lend(radii, dtype),
             caller.lend(asking, dtype),
             caller.lend(optional("cell", cell), dtype),
-            _periodic_bits(periodic, cloud),
+            periodic_bits(periodic, cloud.array.shape),
             caller.lend_indices("offsets", offsets),
             caller.lend_indices("query_offsets", query_offsets),
             bool(half),

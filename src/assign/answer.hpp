@@ -114,7 +114,7 @@ MOTES_SHARED_RARE double add_up_slowly(int64_t count, Term term) {
   ExactSum sum{};
   sum.seen = other_than_minus_zero;
   for (int64_t i = 0; i < count; ++i) sum.add(double{term(i)});
-  return sum.round<double>();
+  return sum.round();
 }
 
 /// Adds `term(0)` to `term(count − 1)` on one thread: exactly, or rounded once. False on overflow.

@@ -93,7 +93,7 @@ class LargeSolver {
 
   /// Returns nothing if it has to be done again from a plain start.
   std::optional<Outcome> solve_quickly() {
-    ListReport report = list();
+    ListReport report = list(true);
     if (report.hopeless_rows > 0) return Outcome::infeasible;
     bool warmed = !forest_.balanced;
     const bool has_many_ties = report.tied_rows > rows_ / 4;
@@ -119,10 +119,10 @@ class LargeSolver {
     return Outcome::solved;
   }
 
-  ListReport list() {
+  ListReport list(bool is_first = false) {
     Mailbox<ListReport> mailbox(call_);
     launch(call_, list_rows<Cost>, thread_per_item(rows_ * warp_size, listing_threads), prices_,
-           forest_, lists_, mailbox.sender());
+           forest_, lists_, is_first, mailbox.sender());
     return mailbox.receive();
   }
 

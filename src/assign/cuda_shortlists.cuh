@@ -30,6 +30,8 @@ struct ListReport {
   int tied_rows;  // whose lists end in a tie
   /// A typical difference between the ends of a list, which sets the scale of a search.
   double spread;
+  /// Set by the search of the lists, if it left no row free.
+  bool all_matched;
 };
 
 struct Shortlists {
@@ -122,18 +124,52 @@ __device__ void find_cheapest(const Prices<Cost, double>& prices, const double* 
   }
 }
 
+/// Matches a free row to one of its cheapest columns, if one is free. Lane k holds the k-th.
+__device__ inline void take_a_free_column(const Forest<double, int32_t>& forest, int row,
+                                          double reduced, int column) {
+  const bool is_cheapest = reduced == from_lane(reduced, 0) && reduced < far<double>;
+  for (unsigned left = ballot(is_cheapest && load_fresh(&forest.row_of[column]) == unmatched);
+       left != 0; left &= left - 1) {
+    const bool took = lane_index() == lowest_bit(left) &&
+                      atomicCAS(&forest.row_of[column], unmatched, row) == unmatched;
+    if (took) forest.column_of[row] = column;
+    if (any_lane(took)) break;
+  }
+  __syncwarp();
+}
+
+/// Whether no column is cheaper for a row than its match. This is much less work than listing it.
+template <class Cost>
+__device__ bool match_stands(const Prices<Cost, double>& prices,
+                             const Forest<double, int32_t>& forest, int row) {
+  const int match = forest.column_of[row];
+  double least = prices.pricing.has_limit() ? prices.pricing.limit - forest.v[prices.dummy_of(row)]
+                                            : far<double>;
+  const Cost* const costs = prices.matrix.data + row * prices.matrix.row_stride;
+#pragma unroll 16
+  for (int column = lane_index(); column < prices.matrix.columns; column += warp_size) {
+    least = fmin(least, prices.pricing(__ldg(costs + column * prices.matrix.column_stride)) -
+                            __ldg(forest.v + column));
+  }
+  least = warp_min(least);
+  if (match == unmatched || prices(row, match) - forest.v[match] > least) return false;
+  if (lane_index() == 0) forest.u[row] = least;
+  return true;
+}
+
 inline constexpr int listing_threads = 256;
 
 /// A warp lists one row, sets its dual, and frees it unless its match is still the cheapest.
 template <class Cost>
 __global__ void __launch_bounds__(listing_threads)
     list_rows(Prices<Cost, double> prices, Forest<double, int32_t> forest, Shortlists lists,
-              Sender<ListReport> sender) {
-  if (warp_in_grid() < forest.rows) {
-    const auto row = static_cast<int>(warp_in_grid());
+              bool is_first, Sender<ListReport> sender) {
+  const auto row = static_cast<int>(warp_in_grid());
+  if (row < forest.rows && !(lists.report->all_matched && match_stands(prices, forest, row))) {
     double reduced = far<double>;
     int column = 0;
     find_cheapest(prices, forest.v, row, reduced, column);
+    if (is_first) take_a_free_column(forest, row, reduced, column);
     if (lane_index() < list_length) {
       lists.prices[int64_t{row} * list_length + lane_index()] =
           reduced < far<double> ? prices(row, column) : far<double>;
@@ -166,7 +202,7 @@ __global__ void __launch_bounds__(listing_threads)
   if (lane_index() != 0) return;
   ListReport* const report = lists.report;
   sender.post({load_fresh(&report->free_rows), load_fresh(&report->refuted_rows),
-               load_fresh(&report->hopeless_rows), load_fresh(&report->tied_rows), spread});
+               load_fresh(&report->hopeless_rows), load_fresh(&report->tied_rows), spread, false});
   *report = {};
   *lists.arrivals = 0;
 }
@@ -244,11 +280,12 @@ __device__ void solve_on_lists(const Team& team, const Forest<double, Index>& fo
                                const Shortlists& lists, double spread, int budget) {
   // Short searches are cheap and find most paths. Far beyond the spread, lists cannot be trusted.
   const double longest_reach = 2 * spread;
-  double reach = spread / 8;
+  double reach = spread / 32;
   while (budget > 0) {
     const auto phase = run_phase(team, forest, reach, reach, nullptr, [&](int round, int count) {
       budget -= grow_on_lists(team, forest, lists, reach, round, count);
     });
+    if (phase.free_rows == 0 && team.thread_rank() == 0) lists.report->all_matched = true;
     if (phase.free_rows == 0 || (phase.paths == 0 && reach >= longest_reach)) break;
     if (4 * phase.paths < phase.free_rows && 2 * phase.length > reach) {
       reach = min(2 * reach, longest_reach);

@@ -37,8 +37,10 @@ void reject_cost(double value, int64_t row, int64_t column, bool maximize,
 }
 
 Array<double, 0> rounded_total(const Call& call, View<const double, 1> terms) {
-  return sum_to_array(terms,
-                      {.stream = call.stream(), .threads = call.threads(), .isa = call.isa()});
+  const auto total =
+      sum_along<double>(View<const double, 3>(terms.data(), {1, terms.size(), 1}, terms.device()),
+                        {}, call.context_for_part());
+  return {{total.data(), {}, total.device()}, total.memory()};
 }
 
 }  // namespace motes::matching

@@ -22,12 +22,12 @@ struct Graph {
 
   /// The best stored cost of a pair that has one.
   MOTES_SHARED Cost operator()(int64_t row, int64_t column) const {
-    Cost best{};
-    bool seen = false;
+    const Cost worst = maximize ? std::numeric_limits<Cost>::lowest() : unbounded<Cost>;
+    Cost best = worst;
     for (int64_t entry = offsets[row]; entry < offsets[row + 1]; ++entry) {
-      if (targets[entry] != column) continue;
-      if (!seen || (maximize ? costs[entry] > best : costs[entry] < best)) best = costs[entry];
-      seen = true;
+      const Cost choices[] = {worst, costs[entry]};  // a branch here would be mispredicted
+      const Cost cost = choices[targets[entry] == column ? 1 : 0];
+      best = maximize ? std::max(best, cost) : std::min(best, cost);
     }
     return best;
   }

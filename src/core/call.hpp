@@ -35,6 +35,11 @@ class Call {
             .progress = context_.progress};
   }
 
+  /// A context for a call of another engine, on scratch memory where this one runs.
+  Context context_for_part() const {
+    return {.stream = stream(), .threads = threads_, .isa = isa_, .cancelled = context_.cancelled};
+  }
+
   /// `view` where the work runs. Any copy lasts as long as the call.
   template <class T, int Rank>
   View<const T, Rank> input(View<const T, Rank> view) {

@@ -1,10 +1,11 @@
 #include "core/check.hpp"
 
+#include "core/for_each.hpp"
+
 namespace motes {
 
-Sets unchecked_sets(Call& call, std::string_view name, View<const int64_t, 1> offsets,
-                    int64_t rows) {
-  constexpr int64_t most_sets = (1 << 24) - 1;
+Sets unchecked_sets(Call& call, std::string_view name, View<const int64_t, 1> offsets, int64_t rows,
+                    int32_t most_sets) {
   const int64_t sets = offsets.size() - 1;
   require(sets >= 0, name, " is empty; it needs one more entry than there are sets");
   require(sets <= most_sets, name, " describes ", sets, " sets, but at most ", most_sets,
@@ -14,10 +15,14 @@ Sets unchecked_sets(Call& call, std::string_view name, View<const int64_t, 1> of
 }
 
 Sets checked_sets(Call& call, std::string_view name,
-                  const std::optional<View<const int64_t, 1>>& offsets, int64_t rows) {
+                  const std::optional<View<const int64_t, 1>>& offsets, int64_t rows,
+                  int32_t most_sets) {
   if (!offsets) return {.offsets = nullptr, .count = 1, .rows = rows};
-  const Sets checked = unchecked_sets(call, name, *offsets, rows);
+  const Sets checked = unchecked_sets(call, name, *offsets, rows, most_sets);
   const int64_t sets = checked.count;
+  // Many offsets on a GPU come to the host only to say what is wrong with them.
+  const bool stays_on_gpu = offsets->device().is_cuda() && call.on_gpu() && sets > 4096;
+  if (stays_on_gpu && largest(call, sets, Unsoundness{checked}) == 0) return checked;
   const View<const int64_t, 1> host = call.on_host(*offsets);
   require(host[0] == 0, name, " must start at 0, not ", host[0]);
   for (int64_t i = 1; i <= sets; ++i) {

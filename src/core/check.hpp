@@ -69,13 +69,17 @@ template <class T>
   reject_element(call, name, points, finite_coordinates_rule, is_finite<T>);
 }
 
+/// Engines pack a set's number into their keys.
+inline constexpr int32_t usual_most_sets = (1 << 24) - 1;
+
 /// Checks the optional bounds of the sets in a batch of `rows` rows, and puts them where the work
 /// runs.
 Sets checked_sets(Call& call, std::string_view name,
-                  const std::optional<View<const int64_t, 1>>& offsets, int64_t rows);
+                  const std::optional<View<const int64_t, 1>>& offsets, int64_t rows,
+                  int32_t most_sets = usual_most_sets);
 
 /// The same without reading the values, for back ends that check them with `is_sound`.
-Sets unchecked_sets(Call& call, std::string_view name, View<const int64_t, 1> offsets,
-                    int64_t rows);
+Sets unchecked_sets(Call& call, std::string_view name, View<const int64_t, 1> offsets, int64_t rows,
+                    int32_t most_sets = usual_most_sets);
 
 }  // namespace motes

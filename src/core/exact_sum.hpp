@@ -1,5 +1,4 @@
 // A fixed-point number wide enough to hold any sum of doubles exactly (Kulisch's long accumulator).
-// Every fast path ends here, and this is the only place that rounds.
 #pragma once
 
 #include <type_traits>
@@ -11,9 +10,16 @@ namespace motes {
 template <class T>
 using BitsOf = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
 
-/// Bit positions count from the smallest subnormal double. This is that of T's smallest subnormal.
-template <class T>
-inline constexpr int lowest_position = std::is_same_v<T, float> ? 1074 - 149 : 0;
+/// Bit positions count from the smallest subnormal double. These are those of the smallest
+/// subnormal float, and of 1.
+inline constexpr int lowest_float_position = 1074 - 149;
+inline constexpr int unit_position = 1074;
+
+/// Holds any sum of 64-bit integers.
+using Integer = __int128;
+
+/// Rounding to odd keeps a trace of what was lost, for a second rounding to fewer bits.
+enum class RoundTo : uint8_t { nearest, odd };
 
 /// value · 2^(position − 1074)
 struct Scaled {
@@ -40,7 +46,8 @@ MOTES_SHARED unsigned infinities_in(double number) {
 
 template <class T>
 MOTES_SHARED bool is_minus_zero(T number) {
-  return std::bit_cast<BitsOf<T>>(number) == std::bit_cast<BitsOf<T>>(T{-0.0});
+  return std::is_floating_point_v<T> &&
+         std::bit_cast<BitsOf<T>>(number) == std::bit_cast<BitsOf<T>>(static_cast<T>(-0.0));
 }
 
 /// Value-initialise it to get zero.
@@ -78,58 +85,121 @@ struct ExactSum {
     }
   }
 
+  /// Calls `add_term` with three terms that make up a number below 2^127.
+  template <class AddTerm>
+  MOTES_SHARED static void split(Integer number, AddTerm add_term) {
+    for (int part = 0; part < 3; ++part, number >>= digit_bits) {
+      add_term(Scaled{.value = static_cast<int64_t>(part < 2 ? number & digit_mask : number),
+                      .position = unit_position + part * digit_bits});
+    }
+  }
+
+  MOTES_SHARED void add(Integer number) {
+    split(number, [this](Scaled term) { add(term); });
+  }
+
+  /// Adds a number of any type, and all that must be seen of it.
+  template <class T>
+  MOTES_SHARED void add_value(T value) {
+    add(std::conditional_t<std::is_integral_v<T>, Integer, double>{value});
+    seen |= is_minus_zero(value) ? 0 : other_than_minus_zero;
+  }
+
   MOTES_SHARED void merge(const ExactSum& other) {
     for (int i = 0; i < digit_count; ++i) digits[i] += other.digits[i];
     seen |= other.seen;
-    carry();
+    carry({0, digit_count});
   }
 
-  /// Multiplies by `sign`, and leaves all digits in [0, 2^32) but the last, which holds the sign.
-  MOTES_SHARED void carry(int sign = 1) {
-    int64_t pending = 0;
-    for (int i = 0; i < digit_count - 1; ++i) {
-      pending += sign * digits[i];
-      digits[i] = pending & digit_mask;
-      pending >>= digit_bits;
+  /// Empty, at 0, if there is none.
+  MOTES_SHARED Range<int> nonzero_digits() const {
+    Range<int> used{digit_count, 0};
+    for (int i = 0; i < digit_count; ++i) {
+      if (digits[i] != 0) used = {std::min(used.begin, i), i + 1};
     }
-    digits[digit_count - 1] = sign * digits[digit_count - 1] + pending;
+    return {std::min(used.begin, used.end), used.end};
   }
 
-  /// The nearest T, ties to even. Uses the digits up.
-  template <class T>
-  MOTES_SHARED T round() {
+  /// Leaves the digits of the magnitude, all below 2^32. Returns whether the sum was negative.
+  MOTES_SHARED bool take_magnitude() { return take_magnitude(digits_to_carry()); }
+
+  /// Ties go to even. Uses the digits up.
+  MOTES_SHARED double round(RoundTo way = RoundTo::nearest) {
     if ((seen & plus_infinity) != 0) {
-      return (seen & minus_infinity) != 0 ? std::numeric_limits<T>::quiet_NaN() : unbounded<T>;
+      return (seen & minus_infinity) != 0 ? std::numeric_limits<double>::quiet_NaN()
+                                          : unbounded<double>;
     }
-    if ((seen & minus_infinity) != 0) return -unbounded<T>;
-    if ((seen & other_than_minus_zero) == 0) return T{-0.0};
+    if ((seen & minus_infinity) != 0) return -unbounded<double>;
+    if ((seen & other_than_minus_zero) == 0) return -0.0;
 
-    carry();
-    const bool negative = digits[digit_count - 1] < 0;
-    if (negative) carry(-1);
-    const T magnitude = round_magnitude<T>();
+    const Range<int> used = digits_to_carry();
+    const bool negative = take_magnitude(used);
+    const double magnitude = round_magnitude(used, way);
+    return negative ? -magnitude : magnitude;
+  }
+
+  MOTES_SHARED bool is_whole() const {
+    ExactSum copy = *this;
+    copy.take_magnitude();
+    return !copy.any_bit_below(unit_position, 0);
+  }
+
+  /// Uses the digits up. One that is beyond 64 bits is only sure to stay so.
+  MOTES_SHARED Integer whole_part() {
+    const bool negative = take_magnitude();
+    const int top = nonzero_digits().end - 1;
+    const bool is_huge =
+        top >= 0 && top * digit_bits + bit_length(digits[top]) > unit_position + 64;
+    const Integer magnitude = is_huge ? Integer{1} << 64 : bits_from(unit_position);
     return negative ? -magnitude : magnitude;
   }
 
  private:
-  template <class T>
-  MOTES_SHARED T round_magnitude() const {
-    constexpr int precision = std::numeric_limits<T>::digits;
-    int top = digit_count - 1;
-    while (top > 0 && digits[top] == 0) --top;
-    const int length = top * digit_bits + bit_length(digits[top]);
-    const int last_kept = std::max(length - precision, int{lowest_position<T>});
+  MOTES_SHARED Range<int> digits_to_carry() const {
+    const Range<int> used = nonzero_digits();
+    return {used.begin, std::min(used.end + 1, int{digit_count})};
+  }
+
+  /// Multiplies by `sign`, and leaves all of `some` in [0, 2^32) but the last, which holds the
+  /// sign.
+  MOTES_SHARED void carry(Range<int> some, int sign = 1) {
+    int64_t pending = 0;
+    for (int i = some.begin; i < some.end - 1; ++i) {
+      pending += sign * digits[i];
+      digits[i] = pending & digit_mask;
+      pending >>= digit_bits;
+    }
+    digits[some.end - 1] = sign * digits[some.end - 1] + pending;
+  }
+
+  MOTES_SHARED bool take_magnitude(Range<int> used) {
+    carry(used);
+    const bool negative = digits[used.end - 1] < 0;
+    if (negative) carry(used, -1);
+    return negative;
+  }
+
+  MOTES_SHARED double round_magnitude(Range<int> used, RoundTo way) const {
+    constexpr int precision = std::numeric_limits<double>::digits;
+    int top = used.end - 1;
+    while (top >= used.begin && digits[top] == 0) --top;
+    if (top < used.begin) return 0;
+    const int last_kept = std::max(top * digit_bits + bit_length(digits[top]) - precision, 0);
 
     uint64_t mantissa = bits_from(last_kept);
     const bool half = last_kept > 0 && (bits_from(last_kept - 1) & 1) != 0;
-    if (half && ((mantissa & 1) != 0 || any_bit_below(last_kept - 1))) ++mantissa;
+    const bool more = last_kept > 0 && any_bit_below(last_kept - 1, used.begin);
+    if (way == RoundTo::odd) {
+      mantissa |= half || more ? 1 : 0;
+    } else if (half && (more || (mantissa & 1) != 0)) {
+      ++mantissa;
+    }
 
     // The mantissa's leading 1 completes the exponent field, so subnormals need no case of their
     // own.
-    const auto exponent = static_cast<uint64_t>(last_kept - lowest_position<T>);
-    const uint64_t bits = (exponent << (precision - 1)) + mantissa;
-    const uint64_t infinity = std::bit_cast<BitsOf<T>>(T{unbounded<T>});
-    return std::bit_cast<T>(static_cast<BitsOf<T>>(std::min(bits, infinity)));
+    const uint64_t bits = (static_cast<uint64_t>(last_kept) << (precision - 1)) + mantissa;
+    return std::bit_cast<double>(
+        std::min(bits, std::bit_cast<uint64_t>(double{unbounded<double>})));
   }
 
   /// The 64 bits from `position` up.
@@ -143,9 +213,9 @@ struct ExactSum {
     return digit(first) >> shift | upper << (digit_bits - shift);
   }
 
-  MOTES_SHARED bool any_bit_below(int position) const {
+  MOTES_SHARED bool any_bit_below(int position, int lowest_digit) const {
     int64_t bits = digits[position / digit_bits] & ((int64_t{1} << position % digit_bits) - 1);
-    for (int i = position / digit_bits - 1; i >= 0 && bits == 0; --i) bits = digits[i];
+    for (int i = position / digit_bits - 1; i >= lowest_digit && bits == 0; --i) bits = digits[i];
     return bits != 0;
   }
 };

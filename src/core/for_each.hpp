@@ -30,6 +30,26 @@ void for_each(Call& call, int64_t count, const Function& function, int64_t grain
   });
 }
 
+/// For `largest`. NaN counts as infinite.
+template <class T>
+struct Magnitude {
+  const T* values;
+
+  MOTES_SHARED double operator()(int64_t i) const {
+    const auto value = static_cast<double>(values[i]);
+    return is_finite(value) ? std::abs(value) : unbounded<double>;
+  }
+};
+
+/// For `largest`: positive for a set whose offsets are wrong.
+struct Unsoundness {
+  Sets sets;
+
+  MOTES_SHARED double operator()(int64_t set) const {
+    return sets.is_sound(static_cast<int>(set)) ? 0 : 1;
+  }
+};
+
 /// The greatest value of a function that is never negative or NaN; 0 if there is none.
 template <class Function>
 double largest(Call& call, int64_t count, const Function& function) {

@@ -58,12 +58,39 @@ MOTES_SHARED double power_of_two(int exponent) {
   return std::bit_cast<double>(static_cast<uint64_t>(exponent + 1023) << 52);
 }
 
+/// Maps doubles to integers of the same order, and back, for integer atomics and radix sorts.
+MOTES_SHARED long long to_ordered(double value) {
+  const auto bits = std::bit_cast<long long>(value);
+  return bits < 0 ? bits ^ unbounded<long long> : bits;
+}
+
+MOTES_SHARED double from_ordered(long long key) {
+  return std::bit_cast<double>(key < 0 ? key ^ unbounded<long long> : key);
+}
+
+/// An unsigned number, as wide as T, that sorts as `value` does.
+template <class T>
+MOTES_SHARED uint64_t sort_key(T value) {
+  using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+  constexpr Bits sign = Bits{1} << (8 * sizeof(T) - 1);
+  const auto bits = std::bit_cast<Bits>(value);
+  return (bits & sign) != 0 ? static_cast<Bits>(~bits) : bits | sign;
+}
+
 /// The number of bits up to the highest set one.
 MOTES_SHARED int bit_length(uint64_t value) {
 #ifdef __CUDA_ARCH__
   return 64 - __clzll(static_cast<long long>(value));
 #else
   return static_cast<int>(std::bit_width(value));
+#endif
+}
+
+MOTES_SHARED int count_bits(uint32_t value) {
+#ifdef __CUDA_ARCH__
+  return __popc(value);
+#else
+  return __builtin_popcount(value);
 #endif
 }
 

@@ -5,8 +5,6 @@ namespace motes::cuda {
 
 using namespace shift;
 
-template double largest(Call&, int64_t, const Magnitude<float>&);
-template double largest(Call&, int64_t, const Magnitude<double>&);
 template void for_each(const Call&, int64_t, const ScaleRows<float>&);
 template void for_each(const Call&, int64_t, const ScaleRows<double>&);
 template void for_each(const Call&, int64_t, const UnscaleRows<float>&);

@@ -23,16 +23,21 @@ class MeanShift {
         weighted_(weighted_rows(call, points_.sets.rows, problem_.weights.values)) {}
 
   Clusters<T> run() {
-    const Support support = make_support();
-    const Seeds seeds = make_seeds();
+    require(!options_.offsets || !(options_.share || options_.modes),
+            "a batch cannot be split into shares");
     Clusters<T> clusters;
-    const List modes = climb(support, seeds, clusters);
-    const List centres = backend_.merge_modes(call_, seeds, scales_, modes,
-                                              sets_in(call_, seeds.sets, modes, holdings_));
-    describe(seeds, centres, clusters);
+    if (options_.modes) {
+      const Seeds seeds = adopt(*options_.modes);
+      merge(seeds, weighted_rows(call_, seeds.sets.rows, nullptr), clusters);
+    } else {
+      const Support support = make_support();
+      const Seeds seeds = make_seeds();
+      const List modes = climb(support, seeds, clusters);
+      options_.share ? hand_out(seeds, modes, clusters) : merge(seeds, modes, clusters);
+    }
     call_.deliver(clusters.labels, clusters.centers, clusters.counts, clusters.shifted,
                   clusters.converged, clusters.iterations, clusters.set_offsets,
-                  clusters.seed_offsets);
+                  clusters.seed_offsets, clusters.mode_positions, clusters.mode_masses);
     return clusters;
   }
 
@@ -80,9 +85,17 @@ class MeanShift {
   }
 
   Seeds make_seeds() {
-    const Rows rows = problem_.given_seeds ? scaled(*problem_.given_seeds)
-                      : seeds_are_points() ? scaled(problem_.points)
-                                           : bin_seeds();
+    Rows rows = problem_.given_seeds ? scaled(*problem_.given_seeds)
+                : seeds_are_points() ? scaled(problem_.points)
+                                     : bin_seeds();
+    seed_weights_ = seeds_are_points() ? problem_.weights.values : nullptr;
+    if (options_.share) {
+      const auto [index, shares] = *options_.share;
+      require_between("the number of the share", index, 0, shares - 1);
+      const Range own = share_of(rows.sets.rows, index, shares);
+      rows = {rows.values + own.begin * rows.width, {nullptr, 1, own.size()}, rows.width};
+      if (seed_weights_ != nullptr) seed_weights_ += own.begin;
+    }
     const int64_t count = rows.sets.rows;
     return {rows.values,
             holdings_.allocate<double>(call_, count),
@@ -137,9 +150,7 @@ class MeanShift {
     const int64_t count = seeds.sets.rows;
     const auto all = call_.scratch<int32_t>(count);
     const auto leaders = call_.scratch<int32_t>(count);
-    for_each(call_, count,
-             StartSeeds{seeds, seeds_are_points() ? problem_.weights.values : nullptr, all.data(),
-                        leaders.data()});
+    for_each(call_, count, StartSeeds{seeds, seed_weights_, all.data(), leaders.data()});
 
     int64_t largest_set = 0;
     for (int set = 0; set < support.sets.count; ++set) {
@@ -177,6 +188,45 @@ class MeanShift {
     return select_flagged(call_, modes, flags.data());
   }
 
+  void hand_out(const Seeds& seeds, const List& modes, Clusters<T>& clusters) {
+    const Sets sets{nullptr, 1, modes.size()};
+    clusters.mode_positions = call_.result<double, 2>({modes.size(), seeds.width});
+    clusters.mode_masses = call_.result<double>({modes.size()});
+    for_each(
+        call_, modes.size(),
+        GatherRows{
+            rows_of(seeds), modes.data(), {clusters.mode_positions.data(), sets, seeds.width}});
+    for_each(
+        call_, modes.size(),
+        GatherRows{
+            {seeds.masses, seeds.sets, 1}, modes.data(), {clusters.mode_masses.data(), sets, 1}});
+  }
+
+  Seeds adopt(Modes modes) {
+    const auto [count, width] = modes.positions.extents();
+    require_point_count("modes", count);
+    const auto finite_copy = [&]<int Rank>(View<const double, Rank> given) {
+      double* const values = holdings_.keep(copy_to(call_.device(), given, call_.stream()));
+      require(is_finite(largest(call_, given.size(), Magnitude<double>{values})),
+              "modes must be finite");
+      return values;
+    };
+    require(width == points_.width && modes.masses.size() == count,
+            "the modes are not from shares of these points");
+    return {finite_copy(modes.positions),
+            finite_copy(modes.masses),
+            nullptr,
+            nullptr,
+            {nullptr, 1, count},
+            points_.width,
+            0};
+  }
+
+  void merge(const Seeds& seeds, const List& modes, Clusters<T>& clusters) {
+    const Sets sets = sets_in(call_, seeds.sets, modes, holdings_);
+    describe(seeds, backend_.merge_modes(call_, seeds, scales_, modes, sets), clusters);
+  }
+
   void describe(const Seeds& seeds, const List& list, Clusters<T>& clusters) {
     const Centres centres{rows_of(seeds), list.data(), sets_in(call_, seeds.sets, list, holdings_)};
     const std::vector<int64_t> bounds = offsets_on_host(call_, centres.sets);
@@ -207,6 +257,7 @@ class MeanShift {
   const Scale* scales_;
   Rows points_;
   List weighted_;
+  const double* seed_weights_ = nullptr;
 };
 
 }  // namespace

@@ -16,15 +16,6 @@ struct Rows {
 };
 
 template <class T>
-struct Magnitude {
-  const T* values;
-
-  MOTES_SHARED double operator()(int64_t i) const {
-    return is_finite(values[i]) ? std::abs(values[i]) : unbounded<double>;
-  }
-};
-
-template <class T>
 struct ScaleRows {
   const T* from;
   int dimensions;

@@ -56,10 +56,7 @@ struct KeyAlongAxis {
   int32_t* rows;
 
   MOTES_SHARED void operator()(int64_t row) const {
-    using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
-    constexpr Bits sign = Bits{1} << (8 * sizeof(T) - 1);
-    const auto bits = std::bit_cast<Bits>(point_inside_cell(search, row).at[axis]);
-    keys[row] = (bits & sign) != 0 ? ~bits : bits | sign;
+    keys[row] = sort_key(point_inside_cell(search, row).at[axis]);
     rows[row] = static_cast<int32_t>(row);
   }
 };

@@ -57,11 +57,10 @@ class RowPlacer {
     }
 
     const Columns<T> to = sink_.starting_at(entries.begin, geometry_.dimensions);
-    const RowWriter<T> writer(geometry_, row, home_image);
     if (streams_) {
-      stream(writer, images, count, to);
+      stream(row, home_image, images, count, to);
     } else if (to.needs_details()) {
-      writer.write(to, images, {0, count});
+      RowWriter<T>(geometry_, row, home_image).write(to, images, {0, count});
     } else {
       std::copy_n(images, count, to.indices);
     }
@@ -70,14 +69,31 @@ class RowPlacer {
  private:
   static constexpr int longest_rank_sort = 384;
 
+  /// Each shift is stored as a whole vector, whose last lane the next one overwrites.
+  void stage_records(int32_t home_image, int32_t* images, int count, int32_t* shifts) const {
+    using Four [[gnu::vector_size(16)]] = int32_t;
+    const Cloud<T> points = geometry_.points;
+    const auto own = std::bit_cast<Four>(ImageRecord::of(geometry_.queries, home_image));
+    for (int i = 0; i < count; ++i) {
+      const auto record = std::bit_cast<Four>(ImageRecord::of(points, images[i]));
+      const Four shift = __builtin_shufflevector(record - own, own, 1, 2, 3, 0);
+      images[i] = record[0];
+      std::memcpy(shifts + 3 * int64_t{i}, &shift, sizeof shift);
+    }
+  }
+
   /// Makes the row in the cache, and sends each column out whole.
-  void stream(const RowWriter<T>& writer, int32_t* images, int count, const Columns<T>& to) {
+  void stream(int32_t row, int32_t home_image, int32_t* images, int count, const Columns<T>& to) {
     const int64_t values = int64_t{count} * geometry_.dimensions;
     Columns<T> from{images, nullptr, nullptr, nullptr};
     if (to.needs_details()) {
-      from = to.staged_in({images, shifts_.at_least(values), distances_.at_least(count),
+      from = to.staged_in({images, shifts_.at_least(values + 1), distances_.at_least(count),
                            vectors_.at_least(values)});
-      writer.write(from, images, {0, count});
+      if (ImageRecord::suffices(geometry_, to)) {
+        stage_records(home_image, images, count, from.shifts);
+      } else {
+        RowWriter<T>(geometry_, row, home_image).write(from, images, {0, count});
+      }
     }
     to.for_each_with(from, geometry_.dimensions, [&](auto* out, const auto* in, int64_t width) {
       stream_bytes(out, in, count * width * sizeof *out);

@@ -132,7 +132,7 @@ class CpuSearcher final : public GridSearcher<T> {
     call.parallel_ranges(windows_, grain, [&](Range<int64_t> windows, int worker) {
       if (!states[worker]) states[worker] = std::make_unique<State>(make_state());
       for (int64_t window = windows.begin; window < windows.end; ++window) {
-        call.checkpoint();  // in many dimensions, one window can take long
+        if (window % 8 == 0) call.checkpoint();  // in many dimensions, a window can take long
         visit(*states[worker], window, worker);
       }
       finish_streaming();

@@ -12,8 +12,7 @@ using namespace search;
   template void for_each(const Call&, int64_t, const KeyAlongAxis<T>&);                   \
   template void for_each(const Call&, int64_t, const FillPoints<T>&);                     \
   template void for_each(const Call&, int64_t, const FillNodes<T>&);                      \
-  template void for_each(const Call&, int64_t, const FindInTree<T>&);                     \
-  template double largest(Call&, int64_t, const Magnitude<T>&);
+  template void for_each(const Call&, int64_t, const FindInTree<T>&);
 MOTES_INSTANTIATE(float)
 MOTES_INSTANTIATE(double)
 template void for_each(const Call&, int64_t, const InterleaveRanks&);

@@ -45,15 +45,6 @@ struct SampleRadius {
 };
 
 template <class T>
-struct Magnitude {
-  const T* values;
-
-  MOTES_SHARED double operator()(int64_t i) const {
-    return is_finite(values[i]) ? std::abs(values[i]) : 0;
-  }
-};
-
-template <class T>
 MOTES_SHARED bool sites_are_exact(const GridSearch<T>& search) {
   return search.geometry.periodic == 0 && search.geometry.dimensions <= 3;
 }

@@ -2,6 +2,7 @@
 
 #include "core/dispatch.hpp"
 #include "sum/fast_paths.hpp"
+#include "sum/quick_sum.hpp"
 
 namespace motes::sums {
 
@@ -17,6 +18,19 @@ struct Leaves {
 
   template <Isa>
   static Leaves build();
+};
+
+/// The columns whose sums fit in the first-level cache.
+inline constexpr int widest_tile = 1024;
+
+template <class T>
+struct QuickLeaves {
+  QuickSumOf<T> (*add_run)(const T* values, int64_t count);
+  /// Adds `width` strips that lie side by side, of which `strip` is the first.
+  void (*add_columns)(Strip<T> strip, int width, QuickSumOf<T>* sums);
+
+  template <Isa>
+  static QuickLeaves build();
 };
 
 }  // namespace motes::sums

@@ -1,154 +1,107 @@
-#include <span>
+// Shares many totals among the threads. Those that a QuickSum cannot round are added up again.
 #include <vector>
 
-#include "core/prefetch.hpp"
 #include "sum/backends.hpp"
 #include "sum/cpu_leaves.hpp"
 
 namespace motes::sums {
 namespace {
 
-/// Adds blocks of any floats, or doubles: `try_fast` where it can, else `add_any`.
+/// From here on, clearing and rounding an ExactSum costs less than its faster additions save.
+constexpr int64_t long_strip = 4096;
+constexpr int64_t values_per_task = 1 << 16;
+
 template <class T>
-class BlockAdder;
+class Summer {
+  using Sum = QuickSumOf<T>;
 
-template <>
-class BlockAdder<float> {
  public:
-  BlockAdder(Leaves leaves, ExactSum& total) : leaves_(leaves), total_(total) {}
+  Summer(Call& call, const Layout<T>& layout, const Output& output)
+      : call_(call),
+        layout_(layout),
+        output_(output),
+        leaves_(leaves_for<QuickLeaves<T>>(call.isa())),
+        mean_length_(layout.segments.rows / layout.segments.count + 1),
+        tiles_(ceil_div(layout.inner, widest_tile)) {}
 
-  bool try_fast(std::span<const float> block) {
-    return leaves_.try_floats(block.data(), static_cast<int>(block.size()), total_);
-  }
-
-  void add_any(std::span<const float> block) {
-    constexpr int copies = 8;  // so that neighbours do not wait for the same bin
-    double bins[copies][FloatBins::count]{};
-    for (std::size_t i = 0; i < block.size(); i += copies) {
-      prefetch(block.data() + i + block_length);
-      for (int k = 0; k < copies; ++k) bins[k][FloatBins::of(block[i + k])] += block[i + k];
+  void run() {
+    const int64_t jobs = layout_.line_count() * tiles_;
+    const int64_t per_job = mean_length_ * std::min<int64_t>(layout_.inner, widest_tile);
+    if (jobs < 2 * call_.threads() || per_job > 1 << 24) {
+      for (int64_t job = 0; job < jobs; ++job) sum_tile(job, call_.threads());
+      return;
     }
-    for (int bin = 0; bin < FloatBins::count; ++bin) {
-      for (int k = 1; k < copies; ++k) bins[0][bin] += bins[k][bin];
-      total_.add(bins[0][bin]);
-    }
+    call_.parallel_ranges(jobs, ceil_div(values_per_task, per_job), [&](Range<int64_t> range, int) {
+      for (int64_t job = range.begin; job < range.end; ++job) sum_tile(job, 1);
+    });
   }
-
-  void finish() {}
 
  private:
-  Leaves leaves_;
-  ExactSum& total_;
-};
-
-template <>
-class BlockAdder<double> {
- public:
-  BlockAdder(Leaves leaves, ExactSum& total) : leaves_(leaves), total_(total) {}
-
-  bool try_fast(std::span<const double> block) {
-    const auto attempt = [&] {
-      return leaves_.try_doubles(block.data(), static_cast<int>(block.size()), window_, total_);
-    };
-    if (placed_ && attempt()) return true;
-    uint32_t largest = 0;
-    for (const double value : block) largest = std::max(largest, sign_and_exponent(value) & 0x7ff);
-    if (largest > Window::largest_exponent) return false;
-    window_ = Window(static_cast<int>(largest));
-    placed_ = true;
-    return attempt();
-  }
-
-  /// Adds mantissas in a table by sign and exponent, as in Neal's large superaccumulator.
-  void add_any(std::span<const double> block) {
-    if (table_.empty()) table_.resize(4096);
-    uint64_t* const table = table_.data();
-    for (std::size_t i = 0; i < block.size(); i += 8) {
-      prefetch(block.data() + i + block_length);
-#pragma GCC unroll 8
-      for (const double value : block.subspan(i).first<8>()) {
-        const uint32_t key = sign_and_exponent(value);
-        const uint64_t mantissa = std::bit_cast<uint64_t>(value) << 12 >> 12 | uint64_t{1} << 52;
-        // Exponent fields of all zeros or all ones have no hidden bit.
-        if (((key + 1) & 0x7fe) == 0) [[unlikely]] {
-          total_.add(value);
-        } else if (__builtin_add_overflow(table[key], mantissa, &table[key])) [[unlikely]] {
-          spill(key, 1, 64);
-        }
+  void sum_tile(int64_t job, int threads) {
+    if (layout_.inner == 1) {
+      const Strip<T> strip = layout_.strip(job, 0);
+      if (strip.count >= long_strip ||
+          !store(leaves_.add_run(strip.first, strip.count), strip, job)) {
+        sum_exactly(strip, job, threads);
       }
+      return;
     }
-  }
-
-  void finish() {
-    for (uint32_t key = 0; key < table_.size(); ++key) {
-      if (table_[key] == 0) continue;
-      spill(key, static_cast<uint32_t>(table_[key]), 0);
-      spill(key, static_cast<uint32_t>(table_[key] >> 32), 32);
+    const int64_t line = job / tiles_;
+    const int64_t first = job % tiles_ * widest_tile;
+    const auto width = static_cast<int>(std::min<int64_t>(layout_.inner - first, widest_tile));
+    const Strip<T> strip = layout_.strip(line, first);
+    const auto finish = [&](const Sum* sums) {
+      for (int column = 0; column < width; ++column) {
+        const Strip<T> own{strip.first + column, strip.count, strip.stride};
+        const int64_t index = line * layout_.inner + first + column;
+        if (!store(sums[column], own, index)) sum_exactly(own, index, threads);
+      }
+    };
+    constexpr int few = 8;
+    if (width <= few && strip.count * width < values_per_task) {
+      Sum sums[few];
+      leaves_.add_columns(strip, width, sums);
+      return finish(sums);
     }
+    finish(add_in_pieces(strip, width, threads).data());
   }
 
- private:
-  static uint32_t sign_and_exponent(double value) { return std::bit_cast<uint64_t>(value) >> 52; }
-
-  void spill(uint32_t key, int64_t mantissas, int shift) {
-    total_.add(Scaled{.value = key > 0x7ff ? -mantissas : mantissas,
-                      .position = static_cast<int>(key & 0x7ff) - 1 + shift});
+  std::vector<Sum> add_in_pieces(Strip<T> strip, int width, int threads) {
+    std::vector<Sum> sums(std::size_t{1} * width * threads);
+    call_.parallel_ranges(
+        strip.count, 16 * values_per_task / width, threads, [&](Range<int64_t> rows, int worker) {
+          leaves_.add_columns({strip.first + rows.begin * strip.stride, rows.size(), strip.stride},
+                              width, &sums[std::size_t{1} * worker * width]);
+        });
+    for (std::size_t i = width; i < sums.size(); ++i) sums[i % width].add(sums[i]);
+    return sums;
   }
 
-  Leaves leaves_;
-  ExactSum& total_;
-  Window window_;
-  bool placed_ = false;
-  std::vector<uint64_t> table_;
+  bool store(const Sum& sum, Strip<T> strip, int64_t index) const {
+    return strip.count > 0 ? sum.store(output_, index) : IntegerSum().store(output_, index);
+  }
+
+  void sum_exactly(Strip<T> strip, int64_t index, int threads) {
+    ExactSum total = exact_sum_on_cpu(call_, strip, threads);
+    output_.store(index, total);
+  }
+
+  Call& call_;
+  const Layout<T>& layout_;
+  const Output& output_;
+  QuickLeaves<T> leaves_;
+  int64_t mean_length_;
+  int64_t tiles_;
 };
-
-template <class T>
-ExactSum add_up(Leaves leaves, std::span<const T> values) {
-  ExactSum total{};
-  if (!std::ranges::all_of(values, is_minus_zero<T>)) total.seen |= other_than_minus_zero;
-
-  BlockAdder<T> adder(leaves, total);
-  int blocks_to_skip = 0;  // data that keep failing the fast path are spared most attempts
-  int patience = 0;
-  while (values.size() >= block_multiple) {
-    const auto block = values.first(
-        std::min<std::size_t>(block_length, values.size() / block_multiple * block_multiple));
-    values = values.subspan(block.size());
-    if (blocks_to_skip > 0) {
-      --blocks_to_skip;
-      adder.add_any(block);
-    } else if (adder.try_fast(block)) {
-      patience = 0;
-    } else {
-      adder.add_any(block);
-      blocks_to_skip = patience;
-      patience = std::min(4 * patience + 1, 64);
-    }
-  }
-  adder.finish();
-  for (const T value : values) total.add(value);
-  return total;
-}
 
 }  // namespace
 
 template <class T>
-T sum_on_cpu(Call& call, View<const T, 1> values) {
-  constexpr int64_t grain = 1 << 19;
-  const auto leaves = leaves_for<Leaves>(call.isa());
-  const std::span<const T> all(values.data(), values.size());
-  if (values.size() <= grain) return add_up(leaves, all).template round<T>();
-
-  std::vector<ExactSum> totals(call.threads());
-  call.parallel_ranges(values.size(), grain, [&](Range<int64_t> range, int worker) {
-    totals[worker].merge(add_up(leaves, all.subspan(range.begin, range.size())));
-  });
-  ExactSum total{};
-  for (const ExactSum& part : totals) total.merge(part);
-  return total.round<T>();
+void sum_on_cpu(Call& call, const Layout<T>& layout, const Output& output) {
+  Summer<T>(call, layout, output).run();
 }
 
-template float sum_on_cpu(Call&, View<const float, 1>);
-template double sum_on_cpu(Call&, View<const double, 1>);
+#define MOTES_INSTANTIATE(T) template void sum_on_cpu(Call&, const Layout<T>&, const Output&);
+MOTES_FOR_EACH_SUMMAND(MOTES_INSTANTIATE)
 
 }  // namespace motes::sums

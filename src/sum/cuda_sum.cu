@@ -1,304 +1,137 @@
-// One launch. Threads add into private state, blocks into a shared ExactSum and then a global one,
-// and the last block rounds.
+// Many totals. Each is cut into interleaved pieces, a thread to each, so that loads coalesce along
+// either axis. Pieces that are not in one warp are added up in the same way again.
 #include "core/cuda/launch.cuh"
 #include "core/cuda/warp.cuh"
 #include "sum/backends.hpp"
-#include "sum/fast_paths.hpp"
+#include "sum/quick_sum.hpp"
 
 namespace motes::sums {
 namespace {
 
 using namespace cuda;
 
-constexpr int block_threads = 128;  // the limbs of this many fit in static shared memory
-constexpr int loads_in_flight = 8;  // of 16 bytes a thread: what it takes to saturate HBM
+constexpr int block_threads = 256;
+/// A thread adds up at most this many values in an ExactSum of its own.
+constexpr int64_t short_strip = 256;
 
-/// What one thread adds in one step.
 template <class T>
-struct Tile {
-  static constexpr int per_load = 16 / sizeof(T);
-  static constexpr int length = loads_in_flight * per_load;
+struct Finisher {
+  Layout<T> layout;
+  Output output;
+  HardTotals hard;
+  /// A segment beyond this would keep its few threads long after the rest had ended.
+  int64_t longest_strip;
 
-  alignas(16) T values[length];
-};
-
-__device__ void atomic_add_term(ExactSum& total, Scaled term) {
-  ExactSum::spread(term, [&](int index, int64_t amount) {
-    if (amount != 0) atomic_add(&total.digits[index], amount);
-  });
-}
-
-/// Adds a term from each lane. They must share their position.
-__device__ void add_from_warp(ExactSum& total, Scaled term) {
-  if (!any_lane(term.value != 0)) return;
-  const int64_t low = warp_sum(term.value & ExactSum::digit_mask);
-  const int64_t high = warp_sum(term.value >> ExactSum::digit_bits);
-  const int lane = lane_index();
-  if (lane < 2) {
-    atomic_add_term(total, {.value = lane == 0 ? low : high,
-                            .position = term.position + lane * ExactSum::digit_bits});
-  }
-}
-
-/// A thread's running total. Its table is a column of shared memory, free of bank conflicts.
-template <class T>
-class ThreadAdder;
-
-template <>
-class ThreadAdder<float> {
- public:
-  using Table = double[FloatBins::count][block_threads];
-
-  __device__ ThreadAdder(Table& table, ExactSum& block_total)
-      : bins_(&table[0][threadIdx.x]), block_total_(block_total) {
-    for (int index = 0; index < FloatBins::count; ++index) bin(index) = 0;
-  }
-
-  __device__ void add(const Tile<float>& tile) {
-#pragma unroll
-    for (const float value : tile.values) bin(FloatBins::of(value)) += value;
-    added_ += Tile<float>::length;
-    if (added_ == FloatBins::capacity) flush();
-  }
-
-  __device__ void flush() {
-    double& last = bin(FloatBins::count - 1);
-    if (!is_finite(last)) {
-      atomicOr(&block_total_.seen, infinities_in(last));
-      last = 0;
-    }
-    for (int index = 0; index < FloatBins::count; ++index) {
-      add_from_warp(block_total_, scale_float_total(bin(index), 16 * index));
-      bin(index) = 0;
-    }
-    added_ = 0;
-  }
-
- private:
-  __device__ double& bin(unsigned index) { return bins_[index * block_threads]; }
-
-  double* bins_;
-  ExactSum& block_total_;
-  int added_ = 0;
-};
-
-/// Tiles that fit the warp's window stay in registers. Others go to 52-bit limbs, which take any
-/// double in two additions.
-template <>
-class ThreadAdder<double> {
-  static constexpr int limb_bits = 52;
-  static constexpr int64_t limb_mask = (int64_t{1} << limb_bits) - 1;
-  static constexpr int limb_count = 41;
-  static constexpr int limb_capacity = 2032;  // additions below 2^52 that 63 bits hold
-  static constexpr int tile_length = Tile<double>::length;
-
- public:
-  using Table = int64_t[limb_count][block_threads];
-
-  __device__ ThreadAdder(Table& table, ExactSum& block_total)
-      : limbs_(&table[0][threadIdx.x]), block_total_(block_total) {}
-
-  __device__ void add(const Tile<double>& tile) {
-    if (tiles_to_skip_ > 0) {
-      --tiles_to_skip_;
-    } else if (try_window(tile)) {
-      return;
+  __device__ void operator()(const QuickSumOf<T>& sum, int64_t line, int64_t column) const {
+    const Strip<T> strip = layout.strip(line, column);
+    const int64_t index = line * layout.inner + column;
+    if (strip.count > 0 && strip.count <= longest_strip && sum.store(output, index)) return;
+    if (strip.count == 0) {
+      IntegerSum().store(output, index);
+    } else if (strip.count <= short_strip) {
+      store_exactly(strip, output, index);
     } else {
-      tiles_to_skip_ = in_limbs_ < 0 ? 0 : 31;  // a second failure suggests wide data
+      hard.indices[atomic_add(hard.count, 1)] = index;
     }
-    add_to_limbs(tile);
-  }
-
-  __device__ void flush() {
-    flush_window();
-    if (in_limbs_ < 0) return;
-    for (int index = 0; index < limb_count; ++index) {
-      add_from_warp(block_total_, {.value = limb(index), .position = index * limb_bits});
-    }
-    if (seen_ != 0) atomicOr(&block_total_.seen, seen_);
-  }
-
- private:
-  __device__ int64_t& limb(unsigned index) { return limbs_[index * block_threads]; }
-
-  __device__ bool try_window(const Tile<double>& tile) {
-    int largest = 0;
-#pragma unroll
-    for (const double value : tile.values) {
-      largest = max(largest, __double2hiint(value) & 0x7ff00000);
-    }
-    const int exponent = warp_max(largest) >> 20;
-    if (exponent > Window::largest_exponent) return false;
-    const bool far_below = exponent != 0 && window_.holds(exponent + 20);
-    if (!window_.holds(exponent) || far_below || in_window_ == Window::capacity) {
-      flush_window();
-      window_ = Window(exponent);
-    }
-
-    uint64_t upper = upper_;
-    uint64_t lower = lower_;
-    bool inexact = false;
-#pragma unroll
-    for (const double value : tile.values) {
-      const auto cut = window_.cut(value);
-      upper += std::bit_cast<uint64_t>(cut.upper);
-      lower += std::bit_cast<uint64_t>(cut.lower);
-      inexact |= cut.residue != 0;
-    }
-    if (any_lane(inexact)) return false;
-    upper_ = upper;
-    lower_ = lower;
-    in_window_ += tile_length;
-    return true;
-  }
-
-  __device__ void flush_window() {
-    if (in_window_ == 0) return;
-    add_from_warp(block_total_, window_.upper_total(upper_, in_window_));
-    add_from_warp(block_total_, window_.lower_total(lower_, in_window_));
-    upper_ = lower_ = 0;
-    in_window_ = 0;
-  }
-
-  __device__ void add_to_limbs(const Tile<double>& tile) {
-    if (in_limbs_ < 0) {
-      for (int index = 0; index < limb_count; ++index) limb(index) = 0;
-      in_limbs_ = 0;
-    }
-#pragma unroll
-    for (const double value : tile.values) {
-      const Scaled term = decompose(value);
-      // The limbs then hold junk, which `seen` overrules.
-      if (term.position == 0x7ff - 1) seen_ |= infinities_in(value);
-      const unsigned index = static_cast<unsigned>(term.position) / limb_bits;
-      const unsigned shift = term.position - index * limb_bits;
-      limb(index) += static_cast<int64_t>(static_cast<uint64_t>(term.value) << shift) & limb_mask;
-      limb(index + 1) += term.value >> (limb_bits - shift);
-    }
-    in_limbs_ += tile_length;
-    if (in_limbs_ == limb_capacity) carry_limbs();
-  }
-
-  __device__ void carry_limbs() {
-    for (int index = 0; index < limb_count - 1; ++index) {
-      limb(index + 1) += limb(index) >> limb_bits;
-      limb(index) &= limb_mask;
-    }
-    in_limbs_ = 0;
-  }
-
-  int64_t* limbs_;
-  ExactSum& block_total_;
-  Window window_;
-  uint64_t upper_ = 0;
-  uint64_t lower_ = 0;
-  int in_window_ = 0;
-  int in_limbs_ = -1;  // until they are first needed, the limbs are not even cleared
-  int tiles_to_skip_ = 0;
-  unsigned seen_ = 0;
-};
-
-/// The input as block-wide steps that start on a 16-byte boundary, padded with −0 at both ends.
-template <class T>
-struct Steps {
-  static constexpr int length = block_threads * Tile<T>::length;
-
-  const T* aligned;
-  Range<int64_t> valid;
-
-  explicit Steps(View<const T, 1> values) {
-    const auto skipped =
-        static_cast<int64_t>(reinterpret_cast<std::uintptr_t>(values.data()) % 16 / sizeof(T));
-    aligned = values.data() - skipped;
-    valid = {skipped, skipped + values.size()};
-  }
-
-  MOTES_SHARED int64_t count() const { return ceil_div(valid.end, length); }
-
-  __device__ Tile<T> load(int64_t step) const {
-    constexpr int per_load = Tile<T>::per_load;
-    const int64_t first = step * length + thread_in_block() * per_load;
-    Tile<T> tile;
-    if (step * length >= valid.begin && (step + 1) * length <= valid.end) {
-#pragma unroll
-      for (int k = 0; k < loads_in_flight; ++k) {
-        reinterpret_cast<int4*>(tile.values)[k] =
-            __ldg(reinterpret_cast<const int4*>(aligned + first) + k * block_threads);
-      }
-    } else {
-#pragma unroll
-      for (int k = 0; k < Tile<T>::length; ++k) {
-        const int64_t index = first + k / per_load * (block_threads * per_load) + k % per_load;
-        tile.values[k] = valid.begin <= index && index < valid.end ? aligned[index] : T{-0.0};
-      }
-    }
-    return tile;
   }
 };
 
-struct Workspace {
-  ExactSum total;
-  unsigned arrivals;
-};
-
-template <class T>
-__device__ void merge_blocks_and_round(ExactSum& block_total, Workspace* workspace, T* result) {
-  const int digit = thread_in_block();
-  const bool has_digit = digit < ExactSum::digit_count;
-  if (has_digit && block_total.digits[digit] != 0) {
-    atomic_add(&workspace->total.digits[digit], block_total.digits[digit]);
-  }
-  if (digit == 0) atomicOr(&workspace->total.seen, block_total.seen);
-  if (!is_last_block(&workspace->arrivals)) return;
-
-  if (has_digit) block_total.digits[digit] = load_fresh(&workspace->total.digits[digit]);
-  if (digit == 0) block_total.seen = load_fresh(&workspace->total.seen);
-  __syncthreads();
-  if (digit == 0) *result = block_total.round<T>();
+template <class Sum>
+__device__ Sum from_other_lane(const Sum& sum, int distance) {
+  struct Words {
+    int64_t at[sizeof(Sum) / 8];
+  };
+  auto words = std::bit_cast<Words>(sum);
+  for (int64_t& word : words.at) word = __shfl_xor_sync(all_lanes, word, distance);
+  return std::bit_cast<Sum>(words);
 }
 
-template <class T>
-__global__ void __launch_bounds__(block_threads, 4)
-    add_values(Steps<T> steps, Workspace* workspace, T* result) {
-  __shared__ typename ThreadAdder<T>::Table table;
-  __shared__ ExactSum block_total;
-  Tile<T> tile = steps.load(blockIdx.x);
-  if (threadIdx.x < ExactSum::digit_count) block_total.digits[threadIdx.x] = 0;
-  if (threadIdx.x == 0) block_total.seen = 0;
-  __syncthreads();
+/// `Item` is T, or the sum of a piece from the pass before. Sums go to `partial` if that is not
+/// null.
+template <class T, class Item>
+__global__ void __launch_bounds__(block_threads)
+    add_pieces(Layout<Item> items, int piece_bits, QuickSumOf<T>* partial,
+               const __grid_constant__ Finisher<T> finish) {
+  const int pieces = 1 << piece_bits;
+  const int64_t row = items.inner == 1 ? thread_in_grid() : thread_in_grid() / items.inner;
+  const int64_t column = thread_in_grid() - row * items.inner;
+  const int64_t line = row >> piece_bits;
+  const auto piece = static_cast<int>(row & (pieces - 1));
+  const bool exists = line < items.line_count();
 
-  ThreadAdder<T> adder(table, block_total);
-  bool only_minus_zeros = true;
-  for (int64_t step = blockIdx.x; step < steps.count(); step += gridDim.x) {
-    const Tile<T> next = steps.load(step + gridDim.x);
-    if (only_minus_zeros) {
+  QuickSumOf<T> sum;
+  const Strip<Item> strip = exists ? items.strip(line, column) : Strip<Item>{};
+  const int64_t step = strip.stride << piece_bits;
+  const Item* item = strip.first + piece * strip.stride;
+  const bool is_skipped = std::is_same_v<Item, T> && strip.count > finish.longest_strip;
+  int64_t left = is_skipped ? 0 : (strip.count - piece + pieces - 1) >> piece_bits;
+  constexpr int in_flight = 64 / sizeof(Item);
+  for (; left >= in_flight; left -= in_flight, item += in_flight * step) {
+    Item loaded[in_flight];
 #pragma unroll
-      for (const T value : tile.values) only_minus_zeros &= is_minus_zero(value);
-    }
-    adder.add(tile);
-    tile = next;
+    for (int k = 0; k < in_flight; ++k) loaded[k] = item[k * step];
+#pragma unroll
+    for (const Item& value : loaded) sum.add(value);
   }
-  adder.flush();
-  if (any_lane(!only_minus_zeros) && lane_index() == 0) {
-    atomicOr(&block_total.seen, unsigned{other_than_minus_zero});
+#pragma unroll 4
+  for (; left > 0; --left, item += step) sum.add(*item);
+
+  const int64_t index = line * items.inner + column;
+  if (partial != nullptr) {
+    if (exists) partial[index * pieces + piece] = sum;
+    return;
   }
-  __syncthreads();
-  merge_blocks_and_round(block_total, workspace, result);
+  for (int distance = pieces / 2; distance > 0; distance /= 2)
+    sum.add(from_other_lane(sum, distance));
+  if (!exists || piece != 0) return;
+  const int64_t inner = finish.layout.inner;
+  if (items.inner == inner) {
+    finish(sum, line, column);
+  } else {
+    finish(sum, index / inner, index % inner);
+  }
+}
+
+template <class T, class Item>
+void add_in_passes(Call& call, const Layout<Item>& items, Finisher<T> finish) {
+  using Sum = QuickSumOf<T>;
+  constexpr bool is_first = std::is_same_v<Item, T>;
+  const int64_t totals = items.total_count();
+  const int64_t mean_length = items.segments.rows / items.segments.count;
+  const int64_t threads_to_fill = 2048 * int64_t{limits(call.device()).multiprocessors};
+  // Lanes share a contiguous strip even when there are threads enough, to coalesce its loads.
+  const int64_t wanted =
+      std::max<int64_t>(threads_to_fill / totals, items.inner == 1 ? warp_size : 1);
+  const int piece_bits = bit_length(std::clamp<int64_t>(mean_length / 8, 1, wanted)) - 1;
+  const int64_t pieces = int64_t{1} << piece_bits;
+  if (is_first) finish.longest_strip = 8 * mean_length + 1024 * pieces;
+
+  const bool ends_here = pieces <= (items.inner == 1 ? warp_size : 1);
+  const auto partial = ends_here ? Array<Sum, 1>{} : call.scratch<Sum>(totals * pieces);
+  launch(call, add_pieces<T, Item>, thread_per_item(totals * pieces, block_threads), items,
+         piece_bits, partial.data(), finish);
+  if (!ends_here)
+    add_in_passes<T, Sum>(call, {partial.data(), totals, {nullptr, 1, pieces}, 1}, finish);
 }
 
 }  // namespace
 
 template <class T>
-void sum_on_gpu(Call& call, View<const T, 1> values, T* result) {
-  const Steps<T> steps(values);
-  const auto workspace = zeroed_scratch<Workspace>(call, 1);
-  const int64_t blocks =
-      std::min<int64_t>(steps.count(), 4 * limits(call.device()).multiprocessors);
-  launch(call, add_values<T>, {.blocks = blocks, .threads = block_threads}, steps, workspace.data(),
-         result);
+void sum_on_gpu(Call& call, const Layout<T>& layout, const Output& output) {
+  if (layout.total_count() == 1) return exact_sums_on_gpu(call, layout, {}, output);
+  const int64_t values = layout.outer * layout.segments.rows * layout.inner;
+  const bool may_be_hard = layout.segments.rows > short_strip;
+  Array<int64_t, 1> list;
+  if (may_be_hard) {
+    list = call.scratch<int64_t>(1 + std::min(layout.total_count(), values / short_strip));
+    fill_bytes(list.data(), 0, sizeof(int64_t), call.stream());
+  }
+  const HardTotals hard{may_be_hard ? list.data() + 1 : nullptr, list.data()};
+  add_in_passes<T, T>(call, layout, {layout, output, hard, 0});
+  if (may_be_hard) exact_sums_on_gpu(call, layout, hard, output);
 }
 
-template void sum_on_gpu(Call&, View<const float, 1>, float*);
-template void sum_on_gpu(Call&, View<const double, 1>, double*);
+#define MOTES_INSTANTIATE(T) template void sum_on_gpu(Call&, const Layout<T>&, const Output&);
+MOTES_FOR_EACH_SUMMAND(MOTES_INSTANTIATE)
 
 }  // namespace motes::sums

@@ -75,7 +75,7 @@ struct FloatBins {
 
 /// A finite `total` of floats whose exponent fields are all at least `exponent`, exactly.
 MOTES_SHARED Scaled scale_float_total(double total, int exponent) {
-  const int position = lowest_position<float> + std::max(exponent - 1, 0);
+  const int position = lowest_float_position + std::max(exponent - 1, 0);
   return {.value = static_cast<int64_t>(total * power_of_two(1074 - position)),
           .position = position};
 }

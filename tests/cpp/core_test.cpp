@@ -42,7 +42,9 @@ TEST_P(Core, ReturnsResultsWhereTheInputLives) {
   const auto list = neighbors(points, 1.0, {}, context);
   ASSERT_EQ(list.indices.device(), Device::cpu());
   EXPECT_EQ(std::vector(list.indices.begin(), list.indices.end()), (std::vector{1, 0}));
-  EXPECT_EQ(sum_to_array(place<float>({1, 2}), {.device = Device::cpu()}).device(), device);
+  EXPECT_EQ(
+      sum_along<float>(place<float, 3>({1, 2}, {1, 2, 1}), {}, {.device = Device::cpu()}).device(),
+      device);
 }
 
 TEST_P(Core, ServesManyThreadsAtOnce) {

@@ -2,6 +2,8 @@
 
 #include <bit>
 #include <cfenv>
+#include <numeric>
+#include <utility>
 
 #include "cpp/backend.hpp"
 #include "reference/sum.hpp"
@@ -54,11 +56,36 @@ class Sum : public Backend {
     const T expected = reference::sum(std::vector(values.begin() + skipped, values.end()));
     const T found =
         sum(View<const T, 1>(place(values).data() + skipped, {count - skipped}, device), context);
+    expect_same(found, expected);
+  }
+
+  template <class T>
+  void expect_rounded_along(Extents<3> shape, const std::vector<std::int64_t>& offsets) {
+    const auto [outer, length, inner] = shape;
+    const std::vector<T> values = random_values<T>(static_cast<int>(outer * length * inner));
+    SumOptions options;
+    if (offsets.size() > 2) options.offsets = place(offsets);
+    const auto own = fetch(sum_along<T>(place<T, 3>(values, shape), options, context));
+    const auto wide = fetch(sum_along<double>(place<T, 3>(values, shape), options, context));
+    const auto segments = std::ssize(offsets) - 1;
+    ASSERT_EQ(std::ssize(own), outer * segments * inner);
+    for (std::int64_t i = 0; i < std::ssize(own) && !HasFailure(); ++i) {
+      const std::int64_t segment = i / inner % segments;
+      std::vector<T> strip;
+      for (auto row = offsets[segment]; row < offsets[segment + 1]; ++row) {
+        strip.push_back(values[(i / inner / segments * length + row) * inner + i % inner]);
+      }
+      expect_same(own[i], reference::sum(strip));
+      if (sizeof(T) == 4)
+        expect_same(wide[i], reference::sum(std::vector<double>(strip.begin(), strip.end())));
+    }
+  }
+
+  static void expect_same(double found, double expected) {
     if (std::isnan(expected)) {
       EXPECT_TRUE(std::isnan(found));
     } else {
-      EXPECT_EQ(std::bit_cast<std::uint64_t>(double{found}),
-                std::bit_cast<std::uint64_t>(double{expected}))
+      EXPECT_EQ(std::bit_cast<std::uint64_t>(found), std::bit_cast<std::uint64_t>(expected))
           << found << " for " << expected;
     }
   }
@@ -120,6 +147,104 @@ TEST_P(Sum, IgnoresAndKeepsTheCallersFloatEnvironment) {
   EXPECT_EQ(tiny, 0x1p-137F);
   EXPECT_EQ(many, 4096.0 / 3);
   EXPECT_EQ(rounding, FE_UPWARD);
+}
+
+TEST_P(Sum, MatchesTheOracleAlongAxesAndSegments) {
+  for_each_case(100, [&] {
+    const int inner = pick({1, 1, 1, 2, 3, 8, 21, 130, 1030});
+    const int length = pick({between(0, 9), between(10, 300), between(0, 40'000 / inner)});
+    const int outer = pick({1, 2, between(0, 20'000 / inner / (length + 20))});
+    std::vector<std::int64_t> offsets{0, length};
+    for (int cuts = pick({0, 0, 3, 300 / inner / (outer + 1)}); cuts > 0; --cuts) {
+      offsets.push_back(between(0, one_in(2) ? length : length / 50));
+    }
+    std::ranges::sort(offsets);
+    if (one_in(2)) {
+      expect_rounded_along<float>({outer, length, inner}, offsets);
+    } else {
+      expect_rounded_along<double>({outer, length, inner}, offsets);
+    }
+  });
+}
+
+TEST_P(Sum, MatchesTheOracleOnAFewLongLines) {
+  expect_rounded_along<float>({3, 400'000, 1}, {0, 400'000});
+  expect_rounded_along<double>({1, 600'000, 3}, {0, 600'000});
+  std::vector<std::int64_t> offsets(5000);
+  std::iota(offsets.begin(), offsets.end(), 0);
+  offsets.push_back(700'000);
+  expect_rounded_along<double>({1, 700'000, 1}, offsets);
+}
+
+TEST_P(Sum, RoundsOnceToNarrowTypes) {
+  const auto rounded = [&](std::vector<double> values, Rounding rounding) {
+    Accumulator total;
+    total.add(place(values), context);
+    const auto length = std::ssize(values);
+    values.resize(2 * length, -0.0);
+    const float found = fetch(sum_along<float>(place<double, 3>(values, {2, length, 1}),
+                                               {.rounding = rounding}, context))[0];
+    EXPECT_EQ(found, total.value<float>(rounding));
+    return found;
+  };
+  for (const auto& [rounding, half] :
+       {std::pair(Rounding::to_result_type, 0x1p-24), std::pair(Rounding::to_float16, 0x1p-11),
+        std::pair(Rounding::to_bfloat16, 0x1p-8)}) {
+    EXPECT_EQ(rounded({1, half}, rounding), 1);
+    EXPECT_EQ(rounded({1, half, 0x1p-90}, rounding), 1 + 2 * half);
+    EXPECT_EQ(rounded({-1, -3 * half}, rounding), -1 - 4 * half);
+    EXPECT_EQ(rounded({-1, -3 * half, 0x1p-90, 0x1p-300}, rounding), -1 - 2 * half);
+  }
+  EXPECT_EQ(rounded({65504, 16}, Rounding::to_float16), infinity);
+  EXPECT_EQ(rounded({65504, 16, -0x1p-80}, Rounding::to_float16), 65504);
+  EXPECT_EQ(rounded({0x1p-25, 0x1p-99}, Rounding::to_float16), 0x1p-24);
+  EXPECT_EQ(rounded({0x1p-25}, Rounding::to_float16), 0);
+}
+
+TEST_P(Sum, AddsIntegersExactlyOrSaysThatItCannot) {
+  using std::int64_t;
+  constexpr int64_t most = std::numeric_limits<int64_t>::max();
+  for (const int64_t lines : {1, 2}) {
+    for (const int64_t length : {4, 50'000}) {
+      std::vector<int64_t> values(lines * length, most);
+      std::fill_n(values.begin(), length / 2, -most);
+      std::fill(values.begin() + length - 1, values.end(), 0);
+      values[0] = -most - 1;
+      const auto line = [&] { return place<int64_t, 3>(values, {lines, length, 1}); };
+      EXPECT_EQ(fetch(sum_along<int64_t>(line(), {}, context))[0], -most - 1);
+      EXPECT_TRUE(refuses<Overflow>("fit in uint64",
+                                    [&] { sum_along<std::uint64_t>(line(), {}, context); }));
+      values[length - 1] = -1025;
+      EXPECT_TRUE(
+          refuses<Overflow>("fit in int64", [&] { sum_along<int64_t>(line(), {}, context); }));
+      EXPECT_EQ(fetch(sum_along<double>(line(), {}, context))[0], -0x1p63 - 2048);
+    }
+  }
+  EXPECT_EQ(
+      fetch(sum_along<int64_t>(
+          place<std::int32_t, 3>(std::vector(9000, -2'000'000'000), {1, 9000, 1}), {}, context))[0],
+      -18'000'000'000'000);
+  EXPECT_TRUE(refuses("cannot be an integer",
+                      [&] { sum_along<int64_t>(place<float, 3>({1}, {1, 1, 1}), {}, context); }));
+}
+
+TEST_P(Sum, AccumulatesTheSameBytesFromAnySplit) {
+  for_each_case(40, [&] {
+    const std::vector<double> values = random_values<double>(between(0, 6000));
+    Accumulator whole;
+    whole.add(values);
+    Accumulator merged;
+    for (std::int64_t end = std::ssize(values); end > 0;) {
+      const std::int64_t begin = std::max<std::int64_t>(end - between(0, 3000), 0);
+      Accumulator part;
+      part.add(
+          place(std::vector(values.begin() + begin, values.begin() + std::exchange(end, begin))),
+          context);
+      merged += Accumulator::from_bytes(part.to_bytes());
+    }
+    EXPECT_EQ(merged.to_bytes(), whole.to_bytes());
+    expect_same(merged.value(), reference::sum(values));
+  });
 }
 
 MOTES_ON_EVERY_BACKEND(Sum);

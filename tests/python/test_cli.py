@@ -214,9 +214,49 @@ def test_info(run):
 
 
 def test_demo_passes(run, device):
-    assert run(f"demo --device {device}").out.count(" ok\n") == 5
+    assert run(f"demo --device {device}").out.count(" ok\n") == 7
 
 
 def test_demo_fails_on_a_wrong_answer(run, monkeypatch):
     monkeypatch.setattr(motes, "sum", lambda values, device: np.sum(values))
     assert run("demo", 1).out.count("FAILED") == 1
+
+
+def test_link_adds_a_column_to_the_rows_as_they_are(run, device):
+    Path("spots.csv").write_text("Frame;X [um];Y [um];note\n3,0;9,9;0;=A1\n1;0,1;0;b\n1;5;5;c\n")
+    printed = run(
+        f"link spots.csv --search-range 1,2 --memory 1 --cell 10,10 --ambiguous --device {device}"
+    )
+    assert [row[3:] for row in cells(printed)] == [
+        ["note", "particle", "ambiguous"],
+        ["'=A1", "0", "false"],
+        ["b", "0", "false"],
+        ["c", "1", "false"],
+    ]
+    assert "frame numbers" in run("link points.csv --search-range 1", 2).err
+    assert (
+        "line 4, column x: '9.5' is not a whole"
+        in run("link points.csv --search-range 1 --frame-column x --columns y", 2).err
+    )
+
+
+def test_tracks_writes_labels_fits_and_a_detector(run, device):
+    event = motes.simulate_event(200)
+    np.savetxt("event.txt", event.hits, "%.17g")
+    expected = motes.find_tracks(event.hits, pt_min=0.7)
+    printed = run(
+        f"tracks event.txt --pt-min 0.7 --parameters fits.npy --save-detector d.json --device {device}"
+    )
+    assert cells(printed) == [
+        ["hit_id", "track_id"],
+        *([str(i), str(label)] for i, label in enumerate(expected.labels)),
+    ]
+    fits = np.load("fits.npy")
+    assert np.array_equal(fits["qopt"], expected.qopt)
+    assert np.array_equal(fits["cov_phi_d0"], expected.covariance[:, 4, 1])
+    assert (
+        run("tracks event.txt --pt-min 0.7 --detector d.json --plot event.png").out == printed.out
+    )
+    assert "is an input" in run("tracks event.txt --detector d.json --save-detector d.json", 2).err
+    assert "--truth needs" in run("tracks event.txt --truth event.txt", 2).err
+    assert "nowhere" in run("tracks event.txt --detector nowhere", 2).err

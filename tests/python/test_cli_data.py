@@ -49,3 +49,42 @@ def test_hough_lists_exactly_the_known_peaks(run, data):
 def test_sum_of_a_named_column(run):
     total = run("sum", "mean_shift/thunderstorm_ecoli_storm.csv", "--columns", "x [nm]")
     assert total == "564423596.818\n"
+
+
+@pytest.mark.parametrize(
+    ("file", "search_range", "memory", "links"),
+    [
+        ("bulk_water_100f.csv", 5, 3, 56_005),
+        ("trackmate7_cells_spots.csv", 15, 1, 4047),
+        ("trackmate7_cells_spots.csv", 25, 1, 4052),
+    ],
+)
+def test_link(data, device, capsys, file, search_range, memory, links):
+    options = ["--search-range", str(search_range), "--memory", str(memory), "--device", device]
+    assert main(["link", str(data / "link" / file), "--json", *options]) == 0
+    assert json.loads(capsys.readouterr().out)["links"] == links
+
+
+def test_tracks_prints_the_scores(data, device, capsys):
+    hits, truth, particles = (
+        str(data / f"tracks/reduced-gnn-{part}.csv.gz") for part in ("hits", "truth", "particles")
+    )
+    assert (
+        main(
+            [
+                "tracks",
+                hits,
+                "--truth",
+                truth,
+                "--particles",
+                particles,
+                "--json",
+                "--device",
+                device,
+            ]
+        )
+        == 0
+    )
+    printed = capsys.readouterr()
+    assert json.loads(printed.out)["efficiency"] > 0.95
+    assert "of 45 targets, fakes 0.00%" in printed.err

@@ -47,9 +47,29 @@ def test_segment_image(tmp_path, rng):
 
 @pytest.mark.parametrize(
     "module",
-    ["_assign", "_hough", "_mean_shift", "_neighbors", "_runtime", "_sum", "scipy", "sklearn"],
+    [
+        "_assign",
+        "_hough",
+        "_mean_shift",
+        "_neighbors",
+        "_runtime",
+        "_sum",
+        "_link",
+        "_detector",
+        "_tracks",
+        "_track_truth",
+        "scipy",
+        "sklearn",
+        "trackpy",
+        "dask._sum",
+        "dask._neighbors",
+        "dask._mean_shift",
+        "dask._batches",
+    ],
 )
 def test_docstrings(module):
+    if module.startswith("dask"):
+        pytest.importorskip("dask")
     failed, attempted = doctest.testmod(
         importlib.import_module(f"motes.{module}"), extraglobs={"motes": motes}
     )

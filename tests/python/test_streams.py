@@ -10,6 +10,8 @@ CALLS = {
     "mean_shift": lambda x: motes.mean_shift(x, 0.2).labels,
     "hough_peaks": lambda x: motes.hough_peaks(x, rho_range=(0.5, 100)).votes,
     "assign": lambda x: motes.assign(x.reshape(300, 300)).col_of_row,
+    "sum_along": lambda x: motes.sum(x, 0),
+    "link": lambda x: motes.link(x[:, :2], (x[:, 2] * 5).long(), 0.003).track,
 }
 
 
@@ -24,6 +26,22 @@ def test_work_follows_a_busy_side_stream(torch_cuda, engine):
         torch.cuda._sleep(50_000_000)
         late.copy_(points)
         assert torch.equal(CALLS[engine](late), expected)
+
+
+def test_a_batch_of_events_follows_a_busy_side_stream(torch_cuda):
+    torch = torch_cuda
+    event = motes.simulate_event(300)
+    expected = motes.find_tracks(event.hits, detector=event.detector).qopt
+    hits = torch.as_tensor(np.tile(event.hits, (5, 1)), device="cuda")
+    late = torch.full_like(hits, torch.nan)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(50_000_000)
+        late.copy_(hits)
+        found = motes.find_tracks(
+            late, detector=event.detector, offsets=np.arange(6) * len(event.hits)
+        )
+        assert found.qopt.tolist() == 5 * expected.tolist()
 
 
 def test_cupy_streams_are_followed(torch_cuda):

@@ -19,6 +19,8 @@ COMMANDS = {
     "neighbors": "list all pairs of points within a radius",
     "mean-shift": "cluster points round the modes of their density",
     "hough": "find circles through the beam axis",
+    "tracks": "find and fit the helices in collider events",
+    "link": "join detections into trajectories",
 }
 
 FAILED = 1

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from motes.files.errors import require_extra
-from motes.files.output import check_destination, whole_file
+from motes.files.output import check_destination
+from motes.files.whole import whole_file
 
 if TYPE_CHECKING:
     from matplotlib.figure import SubFigure

@@ -4,6 +4,7 @@ import json
 import math
 import sys
 import time
+import warnings
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -42,13 +43,16 @@ class Job:
     notes: list[str] = field(default_factory=list)
     _sources: list[Source] = field(default_factory=list)
 
-    def open(self, path: str) -> Source:
+    def protect(self, *paths: str) -> None:
         """Every input comes through here, so none can be overwritten."""
-        self.progress.begin("reading")
         if self.output:
-            check_destination(self.output, WRITERS, [path])
+            check_destination(self.output, WRITERS, paths)
         if self.arguments.plot:
-            canvas.check(self.arguments.plot, [path])
+            canvas.check(self.arguments.plot, paths)
+
+    def open(self, path: str) -> Source:
+        self.progress.begin("reading")
+        self.protect(path)
         self._sources.append(Source(path))
         return self._sources[-1]
 
@@ -70,8 +74,11 @@ class Job:
     @contextmanager
     def solving(self) -> Iterator[None]:
         self.progress.begin("solving")
-        with self.timed(), motes.progress(self.progress.report):
-            yield
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", motes.CrowdingWarning)
+            with self.timed(), motes.progress(self.progress.report):
+                yield
+        self.notes += [f"warning: {warning.message}" for warning in caught]
 
     def deliver(self, outcome: Outcome) -> None:
         if self.arguments.plot and outcome.draw:

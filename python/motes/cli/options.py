@@ -22,6 +22,12 @@ def numbers(text: str) -> list[float]:
     return [float(number) for number in text.split(",")]
 
 
+def pair(text: str) -> tuple[float, ...]:
+    if len(both := tuple(numbers(text))) != 2:
+        raise ArgumentTypeError(f"{text!r} is not two numbers with a comma between them")
+    return both
+
+
 def add_run_options(
     parser: ArgumentParser, *, device: str | None = "cpu", plot: bool = True
 ) -> None:
@@ -35,8 +41,12 @@ def add_run_options(
         group.add_argument("--plot", metavar="FILE", help="draw the result in a .png, .svg or .pdf")
 
 
-def add_file_options(parser: ArgumentParser, content: str, *, plot: bool = True) -> None:
-    parser.add_argument("file", metavar="FILE", help=f"{content}; - is standard input")
+def add_file_options(
+    parser: ArgumentParser, content: str, *, plot: bool = True, many: bool = False
+) -> None:
+    parser.add_argument(
+        "file", metavar="FILE", nargs="+" if many else None, help=f"{content}; - is standard input"
+    )
     group = parser.add_argument_group("files")
     group.add_argument(
         "--columns", type=names, metavar="A,B,C", help="columns to use, by name or counted from 1"

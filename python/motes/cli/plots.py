@@ -58,8 +58,8 @@ def _cloud(
     return drawn
 
 
-def _color_key(axes: Axes, drawn: ScalarMappable, label: str) -> None:
-    axes.figure.colorbar(drawn, cax=axes.inset_axes((1.03, 0, 0.035, 1)), label=label)
+def _color_key(axes: Axes, drawn: ScalarMappable, label: str, **style: Any) -> None:
+    axes.figure.colorbar(drawn, cax=axes.inset_axes((1.03, 0, 0.035, 1)), label=label, **style)
 
 
 def neighbor_counts(
@@ -88,6 +88,68 @@ def clusters(
     else:
         axes.vlines(centers[:, 0], 0, len(points), "black", linewidth=0.7)
     axes.set_title(f"{counted(len(found.centers), 'cluster')} at bandwidth {found.bandwidth:.4g}")
+
+
+def _paths(
+    axes: Axes, x: Numbers, y: Numbers, path_of: Numbers, colors: Numbers, **style: Any
+) -> ScalarMappable:
+    """Joins successive points of the same path. `colors` has a value for each point."""
+    from matplotlib.collections import LineCollection
+
+    starts = np.flatnonzero(path_of[1:] == path_of[:-1])
+    places = np.column_stack([x, y])
+    width = float(np.clip(60 / max(len(starts), 1) ** 0.5, 0.3, 1.2))
+    segments = np.stack([places[starts], places[starts + 1]], axis=1)
+    lines = LineCollection(
+        list(segments), array=colors[starts], linewidths=width, rasterized=True, **style
+    )
+    axes.add_collection(lines)
+    axes.autoscale_view()
+    return lines
+
+
+def trajectories(
+    figure: SubFigure, points: Numbers, names: Sequence[str], frames: Numbers, tracks: Numbers
+) -> None:
+    axes = figure.subplots()
+    order = np.lexsort((frames, tracks))
+    palette = {"cmap": "tab20", "clim": (-0.5, 19.5)}
+    if points.shape[1] == 1:
+        points, names = np.column_stack([points, frames]), [*names, "frame"]
+    if len(points) > 2 * _MOST_MARKERS:  # a step is then shorter than a pixel
+        _cloud(axes, points[order], tracks[order] % 20, names, **palette)
+    else:
+        _cloud(axes, points, np.zeros(len(points)), names, cmap="Greys", clim=(-1, 4))
+        _paths(axes, *_plane(points[order]), tracks[order], tracks[order] % 20, **palette)
+    axes.set_title(
+        f"{counted(int(tracks.max(initial=-1)) + 1, 'track')} of {counted(len(points), 'detection')}"
+    )
+
+
+def event(figure: SubFigure, hits: Numbers, tracks: motes.Tracks) -> None:
+    """From along the beam, and from the side."""
+    from matplotlib.colors import LogNorm
+
+    end_on, side_on = figure.subplots(1, 2, width_ratios=(2, 3))
+    x, y, z = hits.T
+    track_of = tracks.labels[tracks.hits]
+    pt = np.clip(1 / np.maximum(np.abs(tracks.qopt), 1e-9), 0.5, 10)[track_of]
+    style = {"cmap": "plasma", "norm": LogNorm(0.5, 10)}
+    for axes, across, up, names in ((end_on, x, y, "xy"), (side_on, z, np.hypot(x, y), "zr")):
+        _cloud(
+            axes,
+            np.column_stack([across, up]),
+            np.zeros(len(hits)),
+            names,
+            cmap="Greys",
+            clim=(-1, 2),
+        )
+        drawn = _paths(axes, across[tracks.hits], up[tracks.hits], track_of, pt, **style)
+    side_on.set_aspect("auto")
+    side_on.set_box_aspect(2 / 3)
+    _color_key(side_on, drawn, "pT in GeV", ticks=(0.5, 1, 2, 5, 10), format="{x:g}")
+    end_on.set_title(counted(len(hits), "hit"))
+    side_on.set_title(counted(len(tracks), "track"))
 
 
 def _cost_image(matrix: Numbers | SparseCosts) -> Numbers:

@@ -160,10 +160,50 @@ def _hough(random: Generator, device: str) -> Trial:
     )
 
 
+def _tracks(random: Generator, device: str) -> Trial:
+    event = motes.simulate_event(200, pt_range=(1, 20), seed=int(random.integers(1000)))
+    detector = motes.Detector.from_hits(event.hits)
+    found, seconds = _timed(lambda: motes.find_tracks(event.hits, detector=detector, device=device))
+    scores = motes.score_tracks(found, event)
+    return Trial(
+        f"{len(event.hits):,} hits",
+        f"{len(found):,} tracks",
+        seconds,
+        "the simulated truth",
+        bool(scores.efficiency > 0.98 and scores.fakes == scores.duplicates == 0),
+        lambda figure: plots.event(figure, event.hits, found),
+    )
+
+
+def _link(random: Generator, device: str) -> Trial:
+    # Steps are under a third of the particles' distance, so every true link is the nearest.
+    starts = 6.0 * np.indices((8, 8)).reshape(2, -1).T - 21
+    turns = np.exp(0.02j * np.arange(40))[:, None]
+    places = (starts @ [1, 1j]) * turns
+    points = np.stack([places.real, places.imag], axis=-1) + random.uniform(
+        -0.3, 0.3, (*places.shape, 2)
+    )
+    frames, particles = np.indices(places.shape).reshape(2, -1)
+    order = random.permutation(len(frames))
+    points, frames, particles = points.reshape(-1, 2)[order], frames[order], particles[order]
+    found, seconds = _timed(lambda: motes.link(points, frames, 2.0, device=device))
+    pairings = set(zip(particles.tolist(), found.track.tolist(), strict=True))
+    return Trial(
+        f"{len(points):,} detections",
+        f"{found.track.max() + 1} tracks",
+        seconds,
+        "the planted paths",
+        len(pairings) == len(starts) == int(found.track.max()) + 1,
+        lambda figure: plots.trajectories(figure, points, "xy", frames, found.track),
+    )
+
+
 TRIALS: dict[str, Callable[[Generator, str], Trial]] = {
     "sum": _sum,
     "assign": _assign,
     "neighbors": _neighbors,
     "mean-shift": _mean_shift,
     "hough": _hough,
+    "tracks": _tracks,
+    "link": _link,
 }

@@ -82,6 +82,12 @@ def chosen_columns(table: Table, wanted: Sequence[str]) -> list[int]:
     return found
 
 
+def first_named(table: Table, *names: str) -> int | None:
+    """The column with the first of these usual names that the table has."""
+    found = (_lookup(table, name, exact_first=True) for name in names)
+    return next((column for column in found if column is not None), None)
+
+
 def axis_columns(table: Table) -> list[int]:
     """The columns for x, y and perhaps z, or none if the table names no axis."""
     found = {axis: _lookup(table, axis, exact_first=False) for axis in "xyz"}

@@ -1,13 +1,11 @@
-"""Writes result tables. A file appears whole or not at all."""
+"""Writes result tables."""
 
 import csv
 import io
 import os
-import secrets
-import shutil
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import IO
@@ -21,6 +19,7 @@ from motes.files import cells
 from motes.files.errors import InputError
 from motes.files.source import STANDARD_STREAM
 from motes.files.table import Numbers
+from motes.files.whole import whole_file
 
 _FORMULA = r"(?s:\s*[=+@-].*|[\t\r].*)"
 
@@ -44,22 +43,6 @@ def _is_same_file(target: Path, source: str) -> bool:
         status = os.stat(sys.stdin.fileno() if source == STANDARD_STREAM else source)
         return os.path.samestat(status, target.stat())
     return False
-
-
-@contextmanager
-def whole_file(path: str) -> Iterator[IO[bytes]]:
-    target = Path(path).resolve()
-    partial = target.with_name(f".motes-{secrets.token_hex(8)}.partial")
-    try:
-        with partial.open("xb") as stream:
-            if target.exists():
-                shutil.copymode(target, partial)
-            yield stream
-        partial.replace(target)
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror or error}") from error
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def write_table(blocks: Iterable[pa.Table], path: str | None) -> None:

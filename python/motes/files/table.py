@@ -96,6 +96,14 @@ class Table:
     ) -> Numbers:
         return self.matrix([column], allowed, integers=integers)[:, 0]
 
+    def whole_numbers(self, column: int) -> Numbers:
+        """As int64. They may be written like 3.0."""
+        values = self.numbers(column, integers=True)
+        if values.dtype.kind == "f":
+            self.refuse(values != np.round(values), column, "is not a whole number")
+            self.refuse(np.abs(values) > 2.0**53, column, "is too large to be exact with a point")
+        return values.astype(np.int64, copy=False)
+
     def _converted(self, column: int, integers: bool) -> pa.ChunkedArray:
         values = self.columns[column]
         if values.null_count:

@@ -4,7 +4,7 @@
 
 #include "core/cuda/algorithms.hpp"
 #include "core/cuda/cub_call.cuh"
-#include "core/cuda/mailbox.cuh"
+#include "core/cuda/for_each.cuh"
 
 namespace motes::cuda {
 namespace {
@@ -50,5 +50,10 @@ Array<int32_t, 1> sort_by_key(const Call& call, View<const uint64_t, 1> keys, co
   });
   return sorted_values;
 }
+
+template double largest(Call&, int64_t, const Unsoundness&);
+template double largest(Call&, int64_t, const Magnitude<float>&);
+template double largest(Call&, int64_t, const Magnitude<double>&);
+template double largest(Call&, int64_t, const Magnitude<int64_t>&);
 
 }  // namespace motes::cuda

@@ -67,24 +67,14 @@ __device__ T warp_max(T value) {
   return warp_reduce(value, [](T a, T b) { return b > a ? b : a; });
 }
 
-/// Maps doubles to integers of the same order, and back, so that integer atomics can compare them.
-MOTES_SHARED long long to_ordered(double value) {
-  const auto bits = std::bit_cast<long long>(value);
-  return bits < 0 ? bits ^ unbounded<long long> : bits;
-}
-
-MOTES_SHARED double from_ordered(long long key) {
-  return std::bit_cast<double>(key < 0 ? key ^ unbounded<long long> : key);
-}
-
 /// True in the one block that gets here last, which then sees what all blocks wrote before.
 /// `arrivals` starts at zero.
-__device__ inline bool is_last_block(unsigned* arrivals) {
+__device__ inline bool is_last_block(unsigned* arrivals, unsigned blocks = gridDim.x) {
   __syncthreads();
   bool last = false;
   if (threadIdx.x == 0) {
     __threadfence();
-    last = atomicAdd(arrivals, 1) == gridDim.x - 1;
+    last = atomicAdd(arrivals, 1) == blocks - 1;
     __threadfence();
   }
   return __syncthreads_or(last) != 0;

@@ -28,13 +28,13 @@ def _best_device() -> str:
     return next((device for device in motes.devices() if device != "cpu"), "cpu")
 
 
-def _draw_sheet(figure: "SubFigure", trials: list[Trial]) -> None:
-    """The last picture has two panels, and gets a row to itself."""
-    *narrow, wide = [trial.draw for trial in trials if trial.draw]
-    grid = figure.add_gridspec(2, len(narrow), height_ratios=(4, 5))
-    for column, draw in enumerate(narrow):
-        draw(figure.add_subfigure(grid[0, column]))
-    wide(figure.add_subfigure(grid[1, :]))
+def _draw_sheet(figure: "SubFigure", trials: dict[str, Trial]) -> None:
+    """Pictures of two panels go in the second row."""
+    drawings = {name: trial.draw for name, trial in trials.items() if trial.draw}
+    wide = [drawings.pop(name) for name in ("hough", "tracks")]
+    for row, pictures in zip(figure.subfigures(2, 1), (list(drawings.values()), wide), strict=True):
+        for place, draw in zip(row.subfigures(1, len(pictures)), pictures, strict=True):
+            draw(place)
 
 
 def _print_table(trials: dict[str, Trial], device: str) -> None:
@@ -64,8 +64,8 @@ def run(arguments: Namespace) -> int:
             trials[name] = attempt(np.random.default_rng(1), device)
         if arguments.plot:
             progress.begin("drawing")
-            sheet = partial(_draw_sheet, trials=list(trials.values()))
-            canvas.save(sheet, arguments.plot, inches=(13, 8.5), dpi=90)
+            sheet = partial(_draw_sheet, trials=trials)
+            canvas.save(sheet, arguments.plot, inches=(18, 8), dpi=80)
     if arguments.json:
         passed = {name: trial.passed for name, trial in trials.items()}
         seconds = sum(trial.seconds for trial in trials.values())

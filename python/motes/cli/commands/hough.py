@@ -3,14 +3,14 @@
 The columns are sector,theta_bin,rho_bin,phi_bin,votes,rho,phi.
 """
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 
 import pyarrow as pa
 
 import motes
 from motes.cli import plots
 from motes.cli.job import Job, Outcome, file_command
-from motes.cli.options import Keywords, add_file_options, count, numbers
+from motes.cli.options import Keywords, add_file_options, count, pair
 from motes.cli.votes import Binning
 from motes.files.errors import counted
 from motes.files.points import find_points
@@ -21,19 +21,13 @@ EXAMPLE = "motes hough hits.txt --threshold 6 --plot event.png -o peaks.csv"
 _FIELDS = ("sector", "theta_bin", "rho_bin", "phi_bin", "votes", "rho", "phi")
 
 
-def interval(text: str) -> tuple[float, ...]:
-    if len(ends := tuple(numbers(text))) != 2:
-        raise ArgumentTypeError(f"{text!r} is not two numbers, such as 500,100000")
-    return ends
-
-
 KEYWORDS = Keywords(
     motes.hough_peaks,
     sectors={"type": count, "metavar": "N", "help": "equal parts of the azimuth"},
     theta_bins={"type": count, "metavar": "N", "help": "equal parts of the polar angle"},
     rho_bins={"type": count, "metavar": "N", "help": "bins of the circle's radius"},
     phi_bins={"type": count, "metavar": "N", "help": "bins of the direction of its centre"},
-    rho_range={"type": interval, "metavar": "LOW,HIGH", "help": "the radii to count"},
+    rho_range={"type": pair, "metavar": "LOW,HIGH", "help": "the radii to count"},
     threshold={"type": count, "metavar": "N", "help": "the fewest votes in a peak"},
 )
 

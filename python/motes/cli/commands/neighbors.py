@@ -5,17 +5,16 @@ With a periodic cell, the shifts follow: the vector is points[j] - points[i] + s
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import numpy as np
 import pyarrow as pa
 
 import motes
 from motes.cli import plots
+from motes.cli.boundaries import AXES, add_boundary_options, boundaries
 from motes.cli.job import Job, Outcome, file_command
-from motes.cli.options import Keywords, add_file_options, add_frame_option, numbers
-from motes.files.atoms import Snapshot
-from motes.files.errors import InputError, counted
+from motes.cli.options import Keywords, add_file_options, add_frame_option
+from motes.files.errors import counted
 from motes.files.points import Points, find_points
 from motes.files.reader import read_table
 
@@ -30,8 +29,7 @@ KEYWORDS = Keywords(
     vectors={"action": "store_true", "help": "also list the vector from i to j"},
 )
 
-_AXES = "xyz"
-_DIMENSIONS = range(1, len(_AXES) + 1)
+_DIMENSIONS = range(1, len(AXES) + 1)
 # Pairs are found and written in blocks, so a list need not fit in memory.
 BLOCK_PAIRS = 2**21
 
@@ -40,46 +38,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--radius", type=float, required=True, metavar="R", help="the greatest distance")
     add("--queries", metavar="FILE", help="search round these points, which i then counts")
-    add(
-        "--cell",
-        type=numbers,
-        metavar="A,B,C",
-        help="periodic cell: its edges, or its vectors in turn",
-    )
-    add(
-        "--periodic",
-        metavar="AXES",
-        help="axes that repeat, such as xy, or none (default: all, or the file's)",
-    )
+    add_boundary_options(parser)
     KEYWORDS.add_to(parser)
     add_frame_option(parser)
     add_file_options(parser, "points: a table, an array, or atoms with their cell")
-
-
-def _boundaries(points: Points, arguments: Namespace) -> dict[str, Any]:
-    """The cell and its periodic axes, from the options or else from the file."""
-    axes = _AXES[: len(points.columns)]
-    table = points.table
-    if arguments.periodic == "none":
-        return {}
-    if arguments.cell:
-        if len(arguments.cell) not in (len(axes), len(axes) ** 2):
-            raise InputError(f"--cell needs {len(axes)} edges, or {len(axes) ** 2} components")
-        shape = (len(axes),) if len(arguments.cell) == len(axes) else (len(axes), len(axes))
-        cell, periodic = np.reshape(arguments.cell, shape), [True] * len(axes)
-    elif isinstance(table, Snapshot) and table.cell is not None:
-        if points.axis_names != list(_AXES):
-            raise InputError("the file's cell needs columns x,y,z; give --cell or --periodic none")
-        cell, periodic = table.cell, list(table.periodic)
-    elif arguments.periodic:
-        raise InputError("--periodic needs a --cell")
-    else:
-        return {}
-    if arguments.periodic:
-        if not set() < set(arguments.periodic) - {","} <= set(axes):
-            raise InputError(f"--periodic takes letters of {axes}, or none")
-        periodic = [axis in arguments.periodic for axis in axes]
-    return {"cell": cell, "periodic": periodic}
 
 
 def _pair_table(block: motes.Neighbors) -> pa.Table:
@@ -87,7 +49,7 @@ def _pair_table(block: motes.Neighbors) -> pa.Table:
     columns = {"i": i, "j": j, "distance": block.distances}
     for prefix, values in (("shift_", block.shifts), ("d", block.vectors)):
         if values is not None:
-            columns |= {prefix + axis: part for axis, part in zip(_AXES, values.T, strict=False)}
+            columns |= {prefix + axis: part for axis, part in zip(AXES, values.T, strict=False)}
     return pa.table(columns)
 
 
@@ -100,10 +62,10 @@ def run(job: Job, arguments: Namespace) -> Outcome:
     points = read(arguments.file)
     queries = read(arguments.queries).coordinates if arguments.queries else None
     cloud, radius, half = points.coordinates, arguments.radius, queries is None
-    search = {"queries": queries, "device": arguments.device, **_boundaries(points, arguments)}
+    search = {"queries": queries, "device": arguments.device, **boundaries(points, arguments)}
     job.used(points.table, points.columns)
     if "cell" in search:
-        repeating = [axis for axis, flag in zip(_AXES, search["periodic"], strict=False) if flag]
+        repeating = [axis for axis, flag in zip(AXES, search["periodic"], strict=False) if flag]
         job.notes.append(f"periodic in {''.join(repeating)}")
     with job.solving():
         pairs = int(motes.count_neighbors(cloud, radius, half=half, **search).sum())

@@ -39,10 +39,8 @@ def _read_values(job: Job, arguments: Namespace) -> Numbers:
 @file_command
 def run(job: Job, arguments: Namespace) -> Outcome:
     values = _read_values(job, arguments)
-    if values.dtype in (np.float16, np.float32):
-        values = values.astype(np.float64)
     with job.solving():
-        total = float(motes.sum(values, device=arguments.device))
+        total = float(motes.sum(values, dtype=np.float64, device=arguments.device))
     return Outcome(
         f"sum of {counted(values.size, 'value')}",
         {"total": total, "values": values.size},

@@ -1,0 +1,82 @@
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from dask import delayed
+
+import motes
+from motes._libraries import Array
+from motes._mean_shift import Problem
+from motes.dask._graphs import Lazy, chunked_by_rows, device_for, field_of, on_host
+
+_PER_SEED = ("shifted", "converged", "iterations")
+
+
+def _problem(points: Any, seeds: Any, weights: Any, template: Problem) -> Problem:
+    points = on_host(points)
+    seeds, weights = (
+        x if x is None or isinstance(x, str) else on_host(x) for x in (seeds, weights)
+    )
+    problem = template._replace(points=points, seeds=seeds, weights=weights)
+    if problem.bandwidth is not None or weights is not None or not len(points):
+        return problem
+    # Estimated once, not in each share. Zero cannot be given, so that is left to them.
+    return problem._replace(
+        bandwidth=motes.estimate_bandwidth(points, device=problem.device) or None
+    )
+
+
+def _merged(problem: Problem, modes: Sequence[Sequence[Array]]) -> motes.Clusters:
+    return problem.solve(modes=[np.concatenate(part) for part in zip(*modes, strict=True)])[0]
+
+
+def mean_shift(
+    points: object,
+    bandwidth: float | None = None,
+    *,
+    kernel: Literal["flat", "gaussian"] = "flat",
+    cutoff: float = 3.0,
+    seeds: object = None,
+    weights: object = None,
+    tol: float = 1e-3,
+    max_iter: int = 300,
+    device: object = None,
+) -> Lazy:
+    """`motes.mean_shift`, with the seeds shared among as many tasks as `points` has chunks.
+
+    Every worker holds all the points.
+
+    >>> import dask.array as da, motes.dask
+    >>> points = da.from_array([[0.0], [1.0], [10.0], [11.0]], chunks=1)
+    >>> motes.dask.mean_shift(points, 2.0).compute().centers.tolist()
+    [[10.5], [0.5]]
+    """
+    cloud = chunked_by_rows("points", points, 2)
+    nothing = np.empty((0, cloud.shape[1]), cloud.dtype)
+    no_seeds = (
+        seeds
+        if seeds is None or isinstance(seeds, str)
+        else nothing.astype(getattr(seeds, "dtype", float))
+    )
+    template = Problem(
+        nothing, bandwidth, kernel, cutoff, no_seeds, None, None, None, tol, max_iter, None
+    )
+    empty = template.solve()[0]  # which checks the options, and shows the result's types
+
+    template = template._replace(device=device_for(cloud, device))
+    problem = delayed(_problem)(cloud, seeds, weights, delayed(template, traverse=False))
+    count = cloud.numblocks[0]
+    shares = [delayed(Problem.solve)(problem, (index, count)) for index in range(count)]
+    merged = delayed(_merged)(problem, [share[1] for share in shares])
+    climbed = [share[0] for share in shares]
+    return Lazy(
+        motes.Clusters,
+        labels=field_of([merged], "labels", [len(cloud)], empty.labels),
+        centers=field_of([merged], "centers", [np.nan], empty.centers),
+        counts=field_of([merged], "counts", [np.nan], empty.counts),
+        bandwidth=merged.bandwidth,
+        **{
+            name: field_of(climbed, name, [np.nan] * count, getattr(empty, name))
+            for name in _PER_SEED
+        },
+    )

@@ -1,0 +1,25 @@
+#include "core/cuda/for_each.cuh"
+#include "link/steps.hpp"
+
+namespace motes::cuda {
+
+using namespace linking;
+
+#define MOTES_INSTANTIATE(Step) template void for_each(const Call&, int64_t, const Step&);
+MOTES_INSTANTIATE(GatherPositions<float>)
+MOTES_INSTANTIATE(GatherPositions<double>)
+MOTES_INSTANTIATE(DivideByRanges)
+MOTES_INSTANTIATE(PriceCandidates)
+MOTES_INSTANTIATE(Settle)
+MOTES_INSTANTIATE(MarkNewTracks)
+MOTES_INSTANTIATE(FlagRivals)
+MOTES_INSTANTIATE(NumberNewTracks)
+MOTES_INSTANTIATE(WriteTracks)
+MOTES_INSTANTIATE(CarrySources)
+MOTES_INSTANTIATE(CountFlags)
+MOTES_INSTANTIATE(KeyByFrame)
+MOTES_INSTANTIATE(MarkFrameStarts)
+MOTES_INSTANTIATE(ReadFrames)
+template double largest(Call&, int64_t, const FrameDrop&);
+
+}  // namespace motes::cuda

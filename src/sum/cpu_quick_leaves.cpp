@@ -1,0 +1,118 @@
+#include "core/prefetch.hpp"
+#include "core/simd.hpp"
+#include "sum/cpu_leaves.hpp"
+
+namespace motes::sums {
+namespace {
+
+using Doubles = simd::Vec<double>;
+constexpr int lanes = simd::lanes<double>;
+
+template <class T>
+MOTES_SHARED QuickSum<T> lane_of(const QuickSum<T, Doubles>& sums, int lane) {
+  return {sums.high[lane], sums.low[lane], sums.slack[lane]};
+}
+
+template <class T, class V>
+MOTES_SHARED QuickSum<T> merged_lanes(const QuickSum<T, V>& sums) {
+  constexpr int half = sizeof(V) / sizeof(double) / 2;
+  using Half = std::conditional_t<half == 1, double, simd::Vec<double, half>>;
+  Half high[2];
+  Half low[2];
+  Half slack[2];
+  std::memcpy(high, &sums.high, sizeof high);
+  std::memcpy(low, &sums.low, sizeof low);
+  std::memcpy(slack, &sums.slack, sizeof slack);
+  QuickSum<T, Half> merged{high[0], low[0], slack[0]};
+  merged.add({high[1], low[1], slack[1]});
+  if constexpr (half == 1) {
+    return merged;
+  } else {
+    return merged_lanes(merged);
+  }
+}
+
+template <class T>
+QuickSumOf<T> add_run(const T* values, int64_t count) {
+  QuickSumOf<T> sum;
+  int64_t i = 0;
+  if constexpr (std::is_floating_point_v<T>) {
+    if (count >= 2 * lanes) {
+      QuickSum<T, Doubles> sums;
+      for (; i + lanes <= count; i += lanes) {
+        prefetch(values + i + 2048 / sizeof(T));
+        sums.add(simd::load_as_doubles(values + i));
+      }
+      // The last vector overlaps the one before. Adding −0 changes nothing.
+      const auto is_new = simd::lane_numbers<double>() >= static_cast<double>(lanes - (count - i));
+      sums.add(is_new ? simd::load_as_doubles(values + count - lanes) : -Doubles{});
+      return merged_lanes(sums);
+    }
+  }
+  for (; i < count; ++i) sum.add(values[i]);
+  return sum;
+}
+
+/// `width` is a multiple of the lanes. Column k goes to `sums[k % period]`.
+template <class T>
+MOTES_SHARED void add_vector_columns(Strip<T> strip, int width, int period, QuickSum<T>* sums) {
+  constexpr int rows_at_once = 8;
+  // Not an array of sums, which would all be initialised.
+  Doubles high[widest_tile / lanes];
+  Doubles low[widest_tile / lanes];
+  Doubles slack[widest_tile / lanes];
+  for (int64_t row = 0; row < strip.count; row += rows_at_once) {
+    const int64_t rows = std::min<int64_t>(rows_at_once, strip.count - row);
+    for (int k = 0; k < width / lanes; ++k) {
+      auto sum =
+          row == 0 ? QuickSum<T, Doubles>{} : QuickSum<T, Doubles>{high[k], low[k], slack[k]};
+      const T* value = strip.first + row * strip.stride + k * lanes;
+      for (int64_t left = rows; left > 0; --left, value += strip.stride) {
+        prefetch<Cache::second_level>(value + rows_at_once * strip.stride);
+        sum.add(simd::load_as_doubles(value));
+      }
+      high[k] = sum.high;
+      low[k] = sum.low;
+      slack[k] = sum.slack;
+    }
+  }
+  for (int k = 0, to = 0; k < width && strip.count > 0; ++k, to = to + 1 < period ? to + 1 : 0) {
+    sums[to].add(lane_of<T>({high[k / lanes], low[k / lanes], slack[k / lanes]}, k % lanes));
+  }
+}
+
+template <class T>
+void add_columns(Strip<T> strip, int width, QuickSumOf<T>* sums) {
+  int done = 0;
+  if constexpr (std::is_floating_point_v<T>) {
+    // Narrow rows that follow each other are read as fewer, wider ones.
+    const bool folds =
+        width == strip.stride && width * lanes <= widest_tile && strip.count >= 8 * lanes;
+    const int fold = folds ? lanes : 1;
+    const int64_t rows = strip.count / fold;
+    const int whole = width * fold / lanes * lanes;
+    add_vector_columns<T>({strip.first, rows, strip.stride * fold}, whole, width, sums);
+    if (folds) {
+      strip = {strip.first + rows * fold * strip.stride, strip.count - rows * fold, strip.stride};
+    } else {
+      done = whole;
+    }
+  }
+  for (int64_t row = 0; row < strip.count && done < width; ++row) {
+    for (int column = done; column < width; ++column)
+      sums[column].add(strip.first[row * strip.stride + column]);
+  }
+}
+
+}  // namespace
+
+template <class T>
+template <Isa>
+QuickLeaves<T> QuickLeaves<T>::build() {
+  return {sums::add_run<T>, sums::add_columns<T>};
+}
+
+#define MOTES_INSTANTIATE(T) template QuickLeaves<T> QuickLeaves<T>::build<simd::isa>();
+MOTES_FOR_EACH_SUMMAND(MOTES_INSTANTIATE)
+
+}  // namespace motes::sums

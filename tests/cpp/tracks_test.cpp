@@ -1,0 +1,281 @@
+#include "motes/tracks.hpp"
+
+#include <numbers>
+#include <numeric>
+
+#include "cpp/backend.hpp"
+#include "motes/track_truth.hpp"
+
+namespace motes::test {
+namespace {
+
+using std::int64_t;
+
+Detector built_from(std::initializer_list<double> radii, double half_length,
+                    std::initializer_list<double> distances, std::array<double, 2> disc_r) {
+  Detector detector;
+  for (const double r : radii) {
+    detector.layers.push_back(
+        Layer::silicon(Layer::Shape::barrel, {r, r}, {-half_length, half_length}));
+  }
+  for (const double distance : distances) {
+    for (const double z : {-distance, distance}) {
+      detector.layers.push_back(Layer::silicon(Layer::Shape::disc, disc_r, {z, z}));
+    }
+  }
+  return detector;
+}
+
+Detector long_barrels() { return built_from({23, 31, 39, 196, 245, 344, 393}, 750, {}, {}); }
+Detector compact() {
+  return built_from({45, 90, 135, 180, 230, 290}, 330, {400, 500, 620, 760, 920, 1100}, {45, 300});
+}
+
+class Tracking : public Backend {
+ protected:
+  Tracks find_in(const std::vector<std::array<double, 3>>& hits, const TrackOptions& options) {
+    const auto placed = copy_to(device, View<const double, 2>(hits));
+    Tracks tracks = find_tracks(placed, options, context);
+    EXPECT_EQ(tracks.labels.device(), device);
+    return tracks;
+  }
+
+  /// Returns the tracks of a simulated event, in a detector that it learns without labels.
+  Tracks expect_found(const SimulatedEvent& event, TrackOptions options, int64_t least_hits = 6) {
+    const Detector learned = Detector::from_hits(event.hits);
+    if (options.detector == nullptr) options.detector = &learned;
+    Tracks tracks = find_in(event.hits, options);
+    const TrackScores scores =
+        score_tracks(TrackViews::of(tracks), event.particles, event.particle_of_hit,
+                     {options.pt_min, 100, least_hits, std::min<int64_t>(least_hits, 5)});
+    EXPECT_GT(scores.targets, std::ssize(event.particles) / 3);
+    EXPECT_GE(scores.efficiency(), 0.98);
+    EXPECT_LE(scores.fake_rate(), 0.005);
+    EXPECT_EQ(scores.duplicates, 0);
+    return tracks;
+  }
+
+  static void expect_unit_pulls(const SimulatedEvent& event, const Tracks& tracks) {
+    const auto offsets = fetch(tracks.offsets);
+    const auto hits = fetch(tracks.hits);
+    const auto covariance = fetch(tracks.covariance);
+    const std::array fitted{fetch(tracks.qopt), fetch(tracks.phi), fetch(tracks.eta),
+                            fetch(tracks.z0), fetch(tracks.d0)};
+    const std::array truth{&Particle::qopt, &Particle::phi, &Particle::eta, &Particle::z0,
+                           &Particle::d0};
+    for (int parameter = 0; parameter < 5; ++parameter) {
+      double count = 0;
+      double sum = 0;
+      double squares = 0;
+      for (int64_t i = 0; i < tracks.size(); ++i) {
+        const int64_t owner = event.particle_of_hit[hits[offsets[i]]];
+        if (owner < 0 || std::any_of(
+                             &hits[offsets[i]], hits.data() + offsets[i + 1],
+                             [&](int64_t hit) { return event.particle_of_hit[hit] != owner; })) {
+          continue;
+        }
+        const double miss = fitted[parameter][i] - event.particles[owner].*truth[parameter];
+        const double pull = (parameter == 1 ? std::remainder(miss, 2 * std::numbers::pi) : miss) /
+                            std::sqrt(covariance[25 * i + 6 * parameter]);
+        ++count;
+        sum += pull;
+        squares += pull * pull;
+      }
+      EXPECT_GT(count, 0.95 * static_cast<double>(tracks.size()));
+      EXPECT_NEAR(sum / count, 0, 0.1) << "parameter " << parameter;
+      EXPECT_NEAR(std::sqrt(squares / count), 1, 0.12) << "parameter " << parameter;
+    }
+    const auto chi2 = fetch(tracks.chi2);
+    const auto ndf = fetch(tracks.ndf);
+    EXPECT_NEAR(std::reduce(chi2.begin(), chi2.end()) / std::reduce(ndf.begin(), ndf.end()), 1,
+                0.1);
+  }
+};
+
+TEST_P(Tracking, FitsDisplacedTracksInLongBarrels) {
+  const auto event = simulate_event(
+      long_barrels(),
+      {.particles = 1500, .field = 0.5, .pt_range = {0.4, 10}, .eta_max = 1.2, .d0_max = 2});
+  expect_unit_pulls(event, expect_found(event, {.field = 0.5, .pt_min = 0.4, .eta_max = 1.3}));
+}
+
+TEST_P(Tracking, FitsTracksInAStrongReversedField) {
+  const auto event = simulate_event(compact(), {.particles = 1500,
+                                                .field = -3.8,
+                                                .pt_range = {1, 50},
+                                                .eta_max = 2.4,
+                                                .z0_sigma = 30,
+                                                .d0_max = 0.1});
+  expect_unit_pulls(event, expect_found(event, {.field = -3.8, .eta_max = 2.5, .d0_max = 0.2}));
+}
+
+TEST_P(Tracking, UsesAnEditedDetectorAndABeamSpot) {
+  Detector detector = example_detector();
+  for (Layer& layer : detector.layers) {
+    layer.material /= 3;
+    layer.resolution_rphi *= 2;
+  }
+  detector.layers.push_back({Layer::Shape::barrel, {25, 25}, {-3000, 3000}, 0, 0, 0.01, false});
+  detector.field_profile = {{1000, 0.97}, {2000, 0.85}, {3000, 0.6}};
+  const auto event =
+      simulate_event(detector, {.particles = 1500, .pt_range = {1, 20}, .beam_spot = {1.5, -0.5}});
+  expect_unit_pulls(
+      event,
+      expect_found(
+          event, {.detector = &detector, .eta_max = 2.6, .d0_max = 0.1, .beam_spot = {1.5, -0.5}}));
+}
+
+TEST_P(Tracking, WorksWithFourPixelLayers) {
+  const auto event =
+      simulate_event(built_from({30, 68, 110, 160}, 400, {}, {}),
+                     {.particles = 1000, .pt_range = {1, 20}, .eta_max = 1.3, .efficiency = 1});
+  expect_found(event, {.eta_max = 1.4, .d0_max = 0.5}, 4);
+}
+
+TEST_P(Tracking, GivesABatchTheBitsOfEachEventAloneOnTheBaseline) {
+  const Detector detector = compact();
+  const TrackOptions alone{.detector = &detector, .eta_max = 1.5, .z0_max = 100, .d0_max = 0.5};
+  std::vector<std::array<double, 3>> hits;
+  std::vector<int64_t> offsets{0};
+  std::vector<int64_t> labels;
+  std::vector<int64_t> bounds{0};
+  std::vector<double> numbers;
+  for (const int64_t particles : {300, 0, 1, 40, 700, 0, 90}) {
+    const auto event = simulate_event(
+        detector, {.particles = particles, .eta_max = 1.5, .z0_sigma = 30, .seed = hits.size()});
+    const Tracks one = find_tracks(event.hits, alone, {.threads = 1, .isa = Isa::baseline});
+    for (const int64_t label : one.labels)
+      labels.push_back(label < 0 ? label : label + bounds.back());
+    numbers.insert(numbers.end(), one.covariance.begin(), one.covariance.end());
+    hits.insert(hits.end(), event.hits.begin(), event.hits.end());
+    offsets.push_back(std::ssize(hits));
+    bounds.push_back(bounds.back() + one.size());
+  }
+  TrackOptions batch = alone;
+  batch.offsets = place(offsets);
+  const Tracks all = find_in(hits, batch);
+  EXPECT_GT(all.size(), 500);
+  EXPECT_EQ(fetch(all.set_offsets), bounds);
+  EXPECT_EQ(fetch(all.labels), labels);
+  EXPECT_EQ(fetch(all.covariance), numbers);
+}
+
+// Far more candidates and seeds than hits, which outgrow the first buffers.
+TEST_P(Tracking, LosesNothingInANarrowJet) {
+  const Detector detector = compact();
+  const auto event = simulate_event(detector, {.particles = 1200,
+                                               .pt_range = {2, 20},
+                                               .eta_max = 0.002,
+                                               .z0_sigma = 0.05,
+                                               .efficiency = 1});
+  const TrackOptions options{.detector = &detector, .eta_max = 0.06, .z0_max = 10};
+  const Tracks tracks = find_in(event.hits, options);
+  EXPECT_GT(tracks.size(), 600);
+  EXPECT_EQ(fetch(tracks.labels), fetch(find_tracks(event.hits, options, {.threads = 1}).labels));
+  auto hits = fetch(tracks.hits);
+  std::ranges::sort(hits);
+  EXPECT_EQ(std::ranges::adjacent_find(hits), hits.end());
+}
+
+TEST_P(Tracking, AppliesItsCuts) {
+  const Detector detector = compact();
+  const auto event = simulate_event(detector, {.particles = 400, .eta_max = 1, .efficiency = 0.9});
+  const Tracks tracks =
+      find_in(event.hits,
+              {.detector = &detector, .pt_min = 2, .eta_max = 0.5, .z0_max = 40, .max_holes = 0});
+  EXPECT_GT(tracks.size(), 8);
+  const auto largest = [](const auto& array) {
+    return std::abs(std::ranges::max(fetch(array), {}, [](auto x) { return std::abs(x); }));
+  };
+  EXPECT_LT(largest(tracks.qopt), 0.7);  // of up to 2
+  EXPECT_LT(largest(tracks.eta), 0.52);
+  EXPECT_LT(largest(tracks.z0), 41);
+  EXPECT_EQ(largest(tracks.holes), 0);
+}
+
+TEST_P(Tracking, TakesOddEvents) {
+  const Detector detector = compact();
+  EXPECT_EQ(find_in({}, {}).size(), 0);
+  EXPECT_EQ(fetch(find_in({}, {.detector = &detector}).offsets), std::vector<int64_t>{0});
+  EXPECT_EQ(find_in({{0, 0, 0}, {0, 0, 5}, {40, 0, 0}}, {}).size(), 0);
+
+  auto hits =
+      simulate_event(
+          detector,
+          {.particles = 1, .pt_range = {5, 5}, .eta_max = 0, .z0_sigma = 0, .efficiency = 1})
+          .hits;
+  hits.insert(hits.end(), 3000, hits[0]);
+  hits.push_back({1e300, 0, 0});
+  hits.push_back({0, 0, 0});
+  const Tracks tracks = find_in(hits, {.detector = &detector, .eta_max = 0.2});
+  EXPECT_EQ(fetch(tracks.offsets), (std::vector<int64_t>{0, 6}));
+  EXPECT_EQ(tracks.stray_hits, 2);
+}
+
+TEST_P(Tracking, RefusesBadInput) {
+  Detector detector = compact();
+  const TrackOptions options{.detector = &detector, .eta_max = 0.2};
+  EXPECT_TRUE(
+      refuses("NaN at row 1, column 2", [&] { find_in({{45, 0, 0}, {45, 0, NAN}}, options); }));
+  EXPECT_TRUE(refuses("are the hits in mm?", [&] { find_in({{4.5, 0, 0}, {9, 0, 0}}, options); }));
+  EXPECT_TRUE(refuses("field must be", [&] { find_in({}, {.field = 0}); }));
+  EXPECT_TRUE(refuses("pt_min must be", [&] { find_in({}, {.pt_min = NAN}); }));
+  EXPECT_TRUE(
+      refuses("3 columns", [&] { find_tracks(place_rows<float>({1, 2}, 2), {}, context); }));
+  detector.layers[2].resolution_along = 0;
+  EXPECT_TRUE(refuses("resolution_along of layer 2", [&] { find_in({}, options); }));
+}
+
+MOTES_ON_EVERY_BACKEND(Tracking);
+
+TEST(Detector, LearnsItsLayersWithLabelsOrWithout) {
+  const Detector real = example_detector();
+  auto event = simulate_event(real, {.particles = 3000, .eta_max = 3.5});
+  const auto expect_like_real = [&](const Detector& learned) {
+    ASSERT_EQ(learned.layers.size(), real.layers.size());
+    for (const Layer& layer : real.layers) {
+      EXPECT_TRUE(std::ranges::any_of(
+          learned.layers,
+          [&](const Layer& found) {
+            return found.shape == layer.shape && found.material == layer.material &&
+                   std::abs(found.r[0] - layer.r[0]) + std::abs(found.r[1] - layer.r[1]) < 30 &&
+                   std::abs(found.z[0] - layer.z[0]) + std::abs(found.z[1] - layer.z[1]) < 60;
+          }))
+          << "r " << layer.r[0] << ", z " << layer.z[0];
+    }
+  };
+  expect_like_real(Detector::from_hits(event.hits));
+  expect_like_real(Detector::from_hits(event.hits, event.layers));
+  for (int64_t& label : event.layers) label = label % 3 - 7;  // so that each spans several layers
+  expect_like_real(Detector::from_hits(event.hits, event.layers));
+}
+
+TEST(Scores, FollowTheRules) {
+  const std::vector<Particle> particles{
+      {0.5, 0, 0.5, 0, 0, 0, 6}, {0.25, 1, -2.5, 0, 0, 0, 12}, {2, 2, 0, 0, 0, 0, 6}};
+  std::vector<int64_t> owners(34, noise_hit);
+  std::fill_n(owners.begin(), 6, 0);
+  std::fill_n(owners.begin() + 6, 12, 1);
+  std::fill_n(owners.begin() + 18, 3, 2);
+  std::fill_n(owners.begin() + 21, 3, unknown_hit);
+  std::vector<int64_t> hits(34);
+  std::iota(hits.begin(), hits.end(), 0);
+  // Particle 0, two halves of particle 1, the soft particle, noise, and a track too short to count.
+  const std::vector<int64_t> offsets{0, 6, 12, 18, 24, 30, 34};
+  const std::vector<double> qopt{0.5, 0.25, 0.5, 2, 1, 1};
+  const std::vector<double> phi{0.005, 1, 1, 2, 0, 0};
+  const std::vector<double> eta{0.5, -2.5, -2.5, 0, 0, 0};
+  const std::vector<double> z0(6);
+  const TrackViews tracks{offsets, hits, qopt, phi, eta, z0};
+  const auto counts = [](const TrackRates& r) {
+    return std::array{r.targets, r.found, r.tracks, r.fakes, r.duplicates};
+  };
+  using Counts = std::array<int64_t, 5>;
+  const TrackScores by_hits = score_tracks(tracks, particles, owners);
+  EXPECT_EQ(counts(by_hits), (Counts{2, 1, 5, 1, 1}));
+  EXPECT_EQ(counts(by_hits.by_eta[2]), (Counts{1, 0, 2, 0, 1}));
+  EXPECT_EQ(counts(score_tracks(tracks, particles)), (Counts{2, 2, 5, 2, 0}));
+}
+
+}  // namespace
+}  // namespace motes::test

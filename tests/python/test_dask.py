@@ -1,0 +1,188 @@
+"""motes.dask gives what one machine does, on worker processes too."""
+
+import os
+import signal
+import time
+from dataclasses import fields
+
+import motes
+import numpy as np
+import pytest
+
+da = pytest.importorskip("dask.array")
+dask = pytest.importorskip("dask")
+distributed = pytest.importorskip("distributed")
+motes_dask = pytest.importorskip("motes.dask")
+
+
+@pytest.fixture(autouse=True)
+def _in_this_thread():
+    with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "set_as_default": False}
+    with distributed.Client(n_workers=2, threads_per_worker=1, **options) as started:
+        yield started
+
+
+def assert_same(found, expected):
+    for field in fields(expected):
+        np.testing.assert_array_equal(
+            getattr(found, field.name), getattr(expected, field.name), field.name, strict=True
+        )
+
+
+def cut_at_random(rng, x, parts):
+    """Some chunks may be empty."""
+    lengths = np.diff([0, *np.sort(rng.integers(len(x) + 1, size=parts - 1)), len(x)])
+    return da.from_array(
+        x,
+        (tuple(lengths.tolist()), *[1] * (x.ndim - 1))
+        if x.size < 3000
+        else (tuple(lengths.tolist()), *x.shape[1:]),
+    )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"dtype": np.float32},
+        {"axis": 0},
+        {"axis": -1},
+        {"offsets": [0, 0, 7, 8, 90, 100, 100]},
+        {"axis": 1, "offsets": [0, 1, 3]},
+    ],
+)
+def test_sum(device, rng, options):
+    x = rng.normal(size=(100, 3)) * 10.0 ** rng.integers(-20, 20, (100, 3))
+    found = motes_dask.sum(cut_at_random(rng, x, 14), device=device, **options).compute()
+    np.testing.assert_array_equal(found, motes.sum(x, **options), strict=True)
+
+
+CELLS = {
+    "open": {},
+    "box": {"cell": [3.0, 4.0, 0.5]},
+    "slab": {"cell": [[3, 0, 1], [0, 0, 0], [-1, 2, 2]], "periodic": [True, False, True]},
+    "sheared": {"cell": [[4, 0, 0], [3, 2, 0], [1, -2, 5]]},
+}
+
+
+@pytest.mark.parametrize("cell", CELLS)
+@pytest.mark.parametrize(("dtype", "half"), [(np.float32, True), (np.float64, False)])
+def test_neighbors(device, rng, cell, dtype, half):
+    # On a lattice, so that many pairs lie at just the radius, and on the cuts.
+    points = (rng.integers(-30, 30, (1200, 3)) / 10 + 1000).astype(dtype)
+    options = {"half": half, **CELLS[cell]}
+    chunked = cut_at_random(rng, points, 7)
+    contents = {"sort": True, "distances": True, "vectors": True}
+    expected = motes.neighbors(points, 0.6, **options, **contents)
+    assert_same(
+        motes_dask.neighbors(chunked, 0.6, device=device, **options, **contents).compute(), expected
+    )
+    counts = motes_dask.count_neighbors(chunked, 0.6, device=device, **options)
+    assert counts.chunks[0] == chunked.chunks[0]
+    np.testing.assert_array_equal(counts.compute(), np.diff(expected.offsets))
+
+
+def test_a_clustered_cloud_is_shared_evenly(rng, monkeypatch):
+    points = np.concatenate([rng.normal(0, 1, (30_000, 3)), rng.normal(500, 100, (2000, 3))])
+    sizes, count = [], motes.count_neighbors
+    monkeypatch.setattr(
+        motes,
+        "count_neighbors",
+        lambda part, *a, **k: sizes.append(len(part)) or count(part, *a, **k),
+    )
+    motes_dask.count_neighbors(da.from_array(points, (4000, 3)), 0.02).compute()
+    assert len(sizes) == 8
+    assert max(sizes) < 1.25 * len(points) / 8
+
+
+@pytest.mark.parametrize("seeds", [None, "bins", "given"])
+@pytest.mark.parametrize(
+    ("dtype", "bandwidth", "width"),
+    [(np.float32, 0.8, 2), (np.float64, None, 3), (np.float64, 4.5, 11)],
+)
+def test_mean_shift(device, rng, seeds, dtype, bandwidth, width):
+    points = (rng.normal(size=(600, width)) + 4 * rng.integers(3, size=(600, 1))).astype(dtype)
+    options = {
+        "seeds": points[::9] if seeds == "given" else seeds,
+        "weights": bandwidth and rng.integers(3, size=600),
+    }
+    found = motes_dask.mean_shift(
+        cut_at_random(rng, points, 5), bandwidth, device=device, **options
+    )
+    assert_same(found.compute(), motes.mean_shift(points, bandwidth, **options))
+
+
+def test_assign_names_a_bad_item(rng):
+    costs, sizes = rng.random((20, 6, 9)), rng.integers(7, size=(20, 2))
+    chunked = cut_at_random(rng, costs, 4)
+    assert_same(
+        motes_dask.assign(chunked, sizes=sizes, partial=True).compute(),
+        motes.assign(costs, sizes=sizes, partial=True),
+    )
+    costs[13, 1, 2] = np.nan
+    with pytest.raises(ValueError, match=r"from item 10: .*item 3"):
+        motes_dask.assign(da.from_array(costs, 10)).compute()
+
+
+def test_bad_input_is_refused():
+    with pytest.raises(ValueError, match="radius must be"):
+        motes_dask.neighbors(da.ones((4, 2)), -1)
+    with pytest.raises(ValueError, match="nan at row 3"):
+        motes_dask.count_neighbors(da.from_array([[0], [1], [2], [np.nan]], 2), 1).compute()
+    with pytest.raises(ValueError, match="pt_min"):
+        motes_dask.find_tracks([], pt_min=0)
+
+
+def test_events_on_worker_processes(client, rng, tmp_path):
+    events = [motes.simulate_event(n, seed=n).hits for n in (80, 0, 150, 60)]
+    options = {"detector": motes.Detector.example(), "eta_max": 2.6}
+    np.save(tmp_path / "last.npy", events[-1])
+    lazy = motes_dask.find_tracks(
+        [events[0], events[1], dask.delayed(events[2]), tmp_path / "last.npy"], **options
+    )
+    for found, hits in zip(dask.compute(*lazy, scheduler=client), events, strict=True):
+        assert_same(found, motes.find_tracks(hits, **options))
+    hits, offsets = np.concatenate(events), np.cumsum([0, *map(len, events)])
+    batch = motes_dask.find_tracks(da.from_array(hits, 500), offsets=offsets)
+    assert_same(batch.compute(scheduler=client), motes.find_tracks(hits, offsets=offsets))
+
+
+def test_the_command_uses_a_cluster(client, tmp_path, capsys):
+    from motes.cli import main
+
+    files = [str(tmp_path / f"{seed}.npy") for seed in range(3)]
+    for seed, file in enumerate(files):
+        np.save(file, motes.simulate_event(100, seed=seed).hits)
+    printed = []
+    for where in ([], ["--scheduler", client.scheduler.address], ["--workers", "2"]):
+        assert main(["tracks", *files, *where]) == 0
+        printed.append(capsys.readouterr().out)
+    assert printed[0].startswith("event,hit_id,track_id\n0,0,")
+    assert printed[0] == printed[1] == printed[2]
+
+
+def test_the_answer_survives_a_killed_worker(client, rng, tmp_path):
+    marker = tmp_path / "killed"
+
+    def fatal_once(chunk, block_id=None):
+        if block_id[0] == 5 and not marker.exists():
+            time.sleep(0.5)  # so that this worker holds finished tasks
+            marker.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return chunk
+
+    points = rng.random((8000, 3))
+    chunked = da.from_array(points, (1000, 3)).map_blocks(fatal_once, meta=points[:0])
+    found = motes_dask.neighbors(chunked, 0.05, cell=[1, 1, 1], sort=True).compute(scheduler=client)
+    assert marker.exists()
+    assert_same(found, motes.neighbors(points, 0.05, cell=[1, 1, 1], sort=True))
+    assert motes_dask.sum(chunked).compute(scheduler=client) == motes.sum(points)
+    assert_same(
+        motes_dask.mean_shift(chunked, 0.3).compute(scheduler=client), motes.mean_shift(points, 0.3)
+    )
