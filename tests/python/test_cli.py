@@ -244,9 +244,8 @@ def test_tracks_writes_labels_fits_and_a_detector(run, device):
     event = motes.simulate_event(200)
     np.savetxt("event.txt", event.hits, "%.17g")
     expected = motes.find_tracks(event.hits, pt_min=0.7)
-    printed = run(
-        f"tracks event.txt --pt-min 0.7 --parameters fits.npy --save-detector d.json --device {device}"
-    )
+    outputs = "--parameters fits.npy --save-detector d.json"
+    printed = run(f"tracks event.txt --pt-min 0.7 {outputs} --device {device}")
     assert cells(printed) == [
         ["hit_id", "track_id"],
         *([str(i), str(label)] for i, label in enumerate(expected.labels)),

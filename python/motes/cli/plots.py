@@ -113,7 +113,7 @@ def trajectories(
 ) -> None:
     axes = figure.subplots()
     order = np.lexsort((frames, tracks))
-    palette = {"cmap": "tab20", "clim": (-0.5, 19.5)}
+    palette: dict[str, Any] = {"cmap": "tab20", "clim": (-0.5, 19.5)}
     if points.shape[1] == 1:
         points, names = np.column_stack([points, frames]), [*names, "frame"]
     if len(points) > 2 * _MOST_MARKERS:  # a step is then shorter than a pixel
@@ -121,9 +121,8 @@ def trajectories(
     else:
         _cloud(axes, points, np.zeros(len(points)), names, cmap="Greys", clim=(-1, 4))
         _paths(axes, *_plane(points[order]), tracks[order], tracks[order] % 20, **palette)
-    axes.set_title(
-        f"{counted(int(tracks.max(initial=-1)) + 1, 'track')} of {counted(len(points), 'detection')}"
-    )
+    found = counted(int(tracks.max(initial=-1)) + 1, "track")
+    axes.set_title(f"{found} of {counted(len(points), 'detection')}")
 
 
 def event(figure: SubFigure, hits: Numbers, tracks: motes.Tracks) -> None:

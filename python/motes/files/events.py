@@ -80,7 +80,7 @@ def _places(wanted: Numbers, among: Numbers) -> Numbers:
 
 
 def read_truth(source: Source, hit_ids: Numbers, particle_ids: Numbers) -> Numbers:
-    """The particle of each hit. One that the file leaves out is unknown, and particle 0 is noise."""
+    """The particle of each hit. A hit that is left out is unknown, and particle 0 is noise."""
     table = read_table(source)
     hit_column, particle_column = chosen_columns(table, ["hit_id", "particle_id"])
     rows = _places(_identifiers(table, hit_column), hit_ids)

@@ -32,8 +32,10 @@ def _draw_sheet(figure: "SubFigure", trials: dict[str, Trial]) -> None:
     """Pictures of two panels go in the second row."""
     drawings = {name: trial.draw for name, trial in trials.items() if trial.draw}
     wide = [drawings.pop(name) for name in ("hough", "tracks")]
-    for row, pictures in zip(figure.subfigures(2, 1), (list(drawings.values()), wide), strict=True):
-        for place, draw in zip(row.subfigures(1, len(pictures)), pictures, strict=True):
+    rows = figure.subfigures(2, 1, squeeze=False).flat
+    for row, pictures in zip(rows, (list(drawings.values()), wide), strict=True):
+        places = row.subfigures(1, len(pictures), squeeze=False).flat
+        for place, draw in zip(places, pictures, strict=True):
             draw(place)
 
 
