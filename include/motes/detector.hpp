@@ -31,8 +31,8 @@ struct Layer {
 
 /// What is particular to an experiment.
 struct Detector {
-  /// Learns the layers from hits of shape (n, 3), of one event or several. Hits with different
-  /// `labels` are in different layers. Without labels, the gaps between layers tell them apart.
+  /// Learns the layers from hits of shape (n, 3), of one event or several. `labels` tell the
+  /// layers apart, and otherwise the gaps between them do. Layers within 4 mm count as one.
   static Detector from_hits(View<const float, 2> hits,
                             std::optional<View<const std::int64_t, 1>> labels = {},
                             const Context& context = {});

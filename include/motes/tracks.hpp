@@ -27,16 +27,17 @@ struct TrackOptions {
   /// The x and y of the line that d0, z0 and φ refer to.
   std::array<double, 2> beam_spot{};
 
-  /// The fewest layers with a hit. 0 means 5, or the number of barrels if that is 3 or 4.
-  int min_layers = 0;
+  /// The fewest layers with a hit. By default 5, or 3 or 4 in a detector of only so many.
+  std::optional<int> min_layers{};
   /// The most layers that a track may cross without a hit, before its last hit.
   int max_holes = 2;
   /// The most hits that a track may lose to better ones.
   int max_shared = 2;
   /// The greatest χ² of a hit, against the track's prediction.
   double max_hit_chi2 = 20;
-  /// The least log-likelihood ratio of a track, against a chance alignment.
-  double min_score = 10;
+  /// The least log-likelihood ratio of a track, against a chance alignment. By default 10, and
+  /// less where `min_layers` is below 5.
+  std::optional<double> min_score{};
   /// The size of the slices that vote on their own. Busier events are faster with smaller ones.
   double eta_step = 0.06;
   double z0_step = 12;

@@ -48,7 +48,7 @@ class Layer:
         if self.shape not in ("barrel", "disc"):
             raise _motes.InvalidArgument(f"a layer is a 'barrel' or a 'disc', not {self.shape!r}")
         place = (self.shape == "disc", self.r, self.z)
-        traits = (self.resolution_rphi, self.resolution_along, self.material)
+        traits: Sequence[object] = (self.resolution_rphi, self.resolution_along, self.material)
         if None in traits:
             usual = _motes.silicon_layer(*place)[3:6]
             traits = tuple(b if a is None else a for a, b in zip(traits, usual, strict=True))
@@ -97,6 +97,10 @@ class Detector:
         """Reads a file that `save` wrote, or else the shipped detector of that name: "trackml"."""
         shipped = {file.name.removesuffix(".json"): file for file in _SHIPPED.iterdir()}
         file = shipped[str(path)] if path in shipped and not Path(path).is_file() else Path(path)
+        if not (file.is_file() or Path(path).suffix):
+            raise FileNotFoundError(
+                f"{path} is no file, nor a shipped detector: {', '.join(shipped)}"
+            )
         try:
             detector = cls._from_json(json.loads(file.read_bytes()))
             detector.check()
@@ -113,8 +117,8 @@ class Detector:
         detector = cls(**content)
         detector.layers = [Layer(**fields) for fields in content["layers"]]
         for layer in detector.layers:
-            layer.r, layer.z = _pair("r", layer.r), _pair("z", layer.z)
-        detector.field_profile = [_pair("field_profile", point) for point in detector.field_profile]
+            layer.r, layer.z = pair("r", layer.r), pair("z", layer.z)
+        detector.field_profile = [pair("field_profile", point) for point in detector.field_profile]
         return detector
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -125,7 +129,7 @@ class Detector:
         head = {
             "format": _FORMAT,
             "version": _VERSION,
-            "field_profile": [_pair("field_profile", point) for point in self.field_profile],
+            "field_profile": [pair("field_profile", point) for point in self.field_profile],
             "field_uncertainty": self.field_uncertainty,
         }
         lines = [f'  "{name}": {json.dumps(value, default=float)},' for name, value in head.items()]
@@ -137,14 +141,14 @@ class Detector:
         """Raises an error that names any value of the wrong kind, or out of range."""
         for index, layer in enumerate(self.layers):
             for name in ("r", "z"):
-                _pair(f"{name} of layer {index}", getattr(layer, name))
+                pair(f"{name} of layer {index}", getattr(layer, name))
             for name in ("resolution_rphi", "resolution_along", "material"):
                 if (value := getattr(layer, name)) is not None:
                     _number(f"{name} of layer {index}", value)
             if not isinstance(layer.sensitive, bool):
                 raise _motes.InvalidArgument(f"sensitive of layer {index} must be true or false")
         for point in self.field_profile:
-            _pair("field_profile", point)
+            pair("field_profile", point)
         _number("field_uncertainty", self.field_uncertainty)
         _motes.check_detector(self._fields())
 
@@ -172,7 +176,7 @@ def _number(name: str, value: Any) -> float:
     return float(value)
 
 
-def _pair(name: str, value: Any) -> tuple[float, float]:
+def pair(name: str, value: Any) -> tuple[float, float]:
     if not hasattr(value, "__len__") or len(value) != 2:
         raise _motes.InvalidArgument(f"{name} needs a pair of numbers, not {value!r}")
     return _number(name, value[0]), _number(name, value[1])

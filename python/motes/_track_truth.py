@@ -199,6 +199,8 @@ def score_tracks(
     >>> motes.score_tracks(motes.find_tracks(event.hits, detector=event.detector), event)
     Scores(efficiency 100.00% of 50, fakes 0.00%, duplicates 0.00%)
     """
+    if tracks.set_offsets is not None and tracks.set_offsets.shape[0] != 2:
+        raise _motes.InvalidArgument("tracks must be those of one event, not of a batch")
     if isinstance(particles, Event):
         particle_of_hit = particles.particle_of_hit if particle_of_hit is None else particle_of_hit
         particles = particles.particles
@@ -227,5 +229,5 @@ def score_tracks(
     overall, by_pt, by_eta = (
         np.frombuffer(part, np.int64).reshape(-1, _COUNTS).T for part in counted
     )
-    fields = [*overall[:, 0].tolist(), Rates(*by_pt), Rates(*by_eta), *edges]
+    fields: list[Any] = [*overall[:, 0].tolist(), Rates(*by_pt), Rates(*by_eta), *edges]
     return Scores(*fields)

@@ -37,8 +37,7 @@ struct Piece {
     return piece;
   }
 
-  /// Just the corners of their box.
-  static Piece outline_of(const std::vector<Place>& places) {
+  static Piece corners_of(const std::vector<Place>& places) {
     Place low = places[0];
     Place high = places[0];
     for (const Place& place : places) {
@@ -123,9 +122,56 @@ Piece without_scattered_hits(const Piece& piece) {
   });
 }
 
-void add_layers(Piece whole, bool is_labelled, std::vector<Layer>& layers) {
+/// A layer, as far as its hits show.
+struct Outline {
+  Layer::Shape shape;
+  std::array<double, 2> r, z;
+  int64_t hits;
+
+  /// Labels may name the half shells or staves of one layer.
+  bool is_one_with(const Outline& other) const {
+    const auto touch = [](std::array<double, 2> a, std::array<double, 2> b) {
+      return std::max(a[0], b[0]) - std::min(a[1], b[1]) < stagger_at(0);
+    };
+    const bool is_shape_unsure = std::min(hits, other.hits) < 3;
+    return (shape == other.shape || is_shape_unsure) && touch(r, other.r) && touch(z, other.z);
+  }
+
+  void absorb(const Outline& other) {
+    r = {std::min(r[0], other.r[0]), std::max(r[1], other.r[1])};
+    z = {std::min(z[0], other.z[0]), std::max(z[1], other.z[1])};
+    shape = hits < other.hits ? other.shape : shape;
+    hits += other.hits;
+  }
+
+  /// A layer with few hits reaches beyond them, which lie at its very ends.
+  Layer layer() const {
+    const double distance = std::hypot(r[1], std::max(-z[0], z[1]));
+    const double more = (12 + 0.06 * distance) * std::min(1.0, 30.0 / static_cast<double>(hits));
+    if (shape == Layer::Shape::barrel) return Layer::silicon(shape, r, {z[0] - more, z[1] + more});
+    const double more_r = more * r[1] / distance;
+    return Layer::silicon(shape, {std::max(r[0] - more_r, r[0] / 2), r[1] + more_r}, z);
+  }
+};
+
+std::vector<Outline> joined(const std::vector<Outline>& parts) {
+  std::vector<Outline> wholes;
+  for (Outline part : parts) {
+    const auto is_joined = [&](const Outline& whole) { return whole.is_one_with(part); };
+    for (auto whole = wholes.begin();
+         (whole = std::ranges::find_if(wholes, is_joined)) != wholes.end();) {
+      part.absorb(*whole);
+      wholes.erase(whole);
+    }
+    wholes.push_back(part);
+  }
+  return wholes;
+}
+
+void add_layers(Piece whole, bool is_labelled, std::vector<Outline>& layers) {
   constexpr double by_chance = 30;  // a gap that fewer hits would fill may be luck
-  constexpr int64_t few_hits = 32;
+  // Among few hits no gap is clear, nor any hit clearly stray.
+  const int64_t few_hits = whole.size() < 300 ? 300 : 32;
   std::vector<std::pair<Piece, bool>> pending;
   pending.emplace_back(std::move(whole), false);
   while (!pending.empty()) {
@@ -142,7 +188,7 @@ void add_layers(Piece whole, bool is_labelled, std::vector<Layer>& layers) {
                          gap_along(axial, Layer::Shape::barrel), {}, &Gap::missing_hits);
     const bool is_clear = gap.missing_hits > (!shape && piece.size() < few_hits ? 0 : by_chance);
     if (shape && (is_labelled || !is_clear)) {
-      layers.push_back(Layer::silicon(*shape, piece.span(radial), piece.span(axial)));
+      layers.push_back({*shape, piece.span(radial), piece.span(axial), piece.size()});
     } else if (is_clear) {
       for (const bool above : {false, true}) {
         pending.emplace_back(
@@ -184,18 +230,23 @@ Detector learn(View<const T, 2> given_hits, std::optional<View<const int64_t, 1>
     if (r >= tracking::least_radius)
       groups[labels ? (*labels)[row] : 0].push_back({r, static_cast<float>(hits(row, 2))});
   }
-  Detector detector;
+  std::vector<Outline> outlines;
   for (const auto& [label, places] : groups) {
     call.checkpoint();
-    const Piece outline = Piece::outline_of(places);
-    add_layers(labels && shape_if_thin(outline) ? outline : Piece::of(call, places),
-               labels.has_value(), detector.layers);
+    const Piece box = Piece::corners_of(places);
+    if (const auto shape = shape_if_thin(box); labels && shape) {
+      outlines.push_back({*shape, box.span(radial), box.span(axial), std::ssize(places)});
+    } else {
+      add_layers(Piece::of(call, places), labels.has_value(), outlines);
+    }
   }
-  require(labels || hits.extent(0) < 100 || !detector.layers.empty(),
+  require(labels || hits.extent(0) < 100 || !outlines.empty(),
           "the hits do not fall into barrels and discs");
-  require(std::ssize(detector.layers) <= tracking::most_layers, "the hits fall into ",
-          detector.layers.size(), " layers, but at most ", tracking::most_layers, " are supported",
+  require(std::ssize(outlines) <= tracking::most_layers, "the hits fall into ", outlines.size(),
+          " layers, but at most ", tracking::most_layers, " are supported",
           labels ? "; do the labels name modules?" : "");
+  Detector detector;
+  for (const Outline& outline : joined(outlines)) detector.layers.push_back(outline.layer());
   std::ranges::sort(detector.layers, {}, [](const Layer& layer) {
     const bool is_disc = layer.shape == Layer::Shape::disc;
     return std::tuple(is_disc, is_disc ? layer.z : layer.r, is_disc ? layer.r : layer.z);

@@ -80,22 +80,27 @@ class Filter {
   Estimate<Real, 3> bend{};
   Estimate<Real, 2> rise{};
 
-  /// Starts with no uncertainty. Path lengths and scattering keep to this `k` and `t`, which are
-  /// better than the filter's first estimates. `k_doubt` stands in where `k` may be too low.
-  MOTES_SHARED Filter(const Setup& setup, Real phi, Real d0, Real k, Real z0, Real t, Real k_doubt)
-      : bend{{phi, d0, k}, {}},
-        rise{{z0, t}, {}},
+  /// Starts with no uncertainty. Path lengths and scattering keep to this k and t, which are
+  /// better than the filter's first estimates. `k_doubt` stands in where k may be too low.
+  MOTES_SHARED Filter(const Setup& setup, const Helix& helix, Real k_doubt)
+      : bend{{helix.phi, helix.d0, helix.k}, {}},
+        rise{{helix.z0, helix.t}, {}},
         setup_(setup),
-        path_k_(k),
-        scattering_k_squared_(k * k + k_doubt * k_doubt),
-        cosh_eta_(std::sqrt(1 + t * t)),
-        disc_obliquity_(cosh_eta_ / std::max(std::abs(t), Real{0.01F})) {}
+        path_k_(k()),
+        scattering_k_squared_(k() * k() + k_doubt * k_doubt),
+        cosh_eta_(std::sqrt(1 + t() * t())),
+        disc_obliquity_(cosh_eta_ / std::max(std::abs(t()), Real{0.01F})) {}
 
   MOTES_SHARED Real phi0() const { return bend.mean[0]; }
   MOTES_SHARED Real d0() const { return bend.mean[1]; }
   MOTES_SHARED Real k() const { return bend.mean[2]; }
   MOTES_SHARED Real z0() const { return rise.mean[0]; }
   MOTES_SHARED Real t() const { return rise.mean[1]; }
+
+  MOTES_SHARED Helix helix() const {
+    const auto narrow = [](Real value) { return static_cast<float>(value); };
+    return {narrow(phi0()), narrow(d0()), narrow(k()), narrow(z0()), narrow(t())};
+  }
 
   /// For when the filter's own k has become the better one.
   MOTES_SHARED void trust_own_curvature() { path_k_ = k(); }
@@ -124,6 +129,16 @@ class Filter {
     at.phi = wrapped(phi0() + at.sine * arc_per_sine(squared));
     at.phi_per_r = -(bent + d0() * square(at.inverse_r)) * at.secant;
     at.z_per_r = t() * rough_secant(half_turn);
+    return at;
+  }
+
+  /// This helix's crossing, to first order in its difference from a `reference` that crosses `at`.
+  /// Unlike `cross`, this holds while the first few hits leave the estimate far off.
+  MOTES_SHARED Crossing<Real> cross_beside(const Filter& reference, Crossing<Real> at) const {
+    Real gradient[3];
+    bend_gradient(at, 0, gradient);
+    for (int i = 0; i < 3; ++i) at.phi += gradient[i] * (bend.mean[i] - reference.bend.mean[i]);
+    at.z = z0() + t() * at.path;
     return at;
   }
 
@@ -187,7 +202,7 @@ class Filter {
                                   Real (&gradient)[3]) const {
     const Real inverse_r = at.inverse_r * (1 - farther * at.inverse_r);
     gradient[0] = 1;
-    gradient[1] = (inverse_r + 2 * k() * at.sine) * at.secant;
+    gradient[1] = (inverse_r + 2 * path_k_ * at.sine) * at.secant;
     gradient[2] = -(at.r + farther) * at.bending * at.secant;
   }
 

@@ -24,8 +24,10 @@ MOTES_SHARED void list_rows(const HitGrid& grid, const Trail& trail, FittedTrack
     const bool has_twin = step.twin != none && (trail.lost >> 2 * i & 2) == 0;
     const Hit first = grid.hits[std::max(step.hit, 0)];
     const Hit twin = grid.hits[std::max(step.twin, 0)];
-    const bool is_twin_inner =
-        square(twin.r) + square(twin.z - trail.z0) < square(first.r) + square(first.z - trail.z0);
+    const auto way_to = [&](const Hit& hit) {
+      return square(hit.r) + square(hit.z - trail.helix.z0);
+    };
+    const bool is_twin_inner = way_to(twin) < way_to(first);
     if (has_twin && is_twin_inner) track.rows[count++] = twin.row;
     if (has_first) track.rows[count++] = first.row;
     if (has_twin && !is_twin_inner) track.rows[count++] = twin.row;
@@ -46,9 +48,12 @@ MOTES_SHARED Estimate<float, N> narrowed(const Estimate<double, N>& estimate) {
   return narrow;
 }
 
-MOTES_SHARED void fit_once(const Event& event, const Trail& trail, bool doubts_the_field,
-                           FittedTrack& track) {
-  Filter<double> filter(event.setup, trail.phi, trail.d0, trail.k, trail.z0, trail.t, 0);
+/// Fits to first order about a helix, which it then replaces. Returns whether the two were so
+/// close that this is as good as exact.
+MOTES_SHARED bool fit_about(Helix& helix, const Event& event, const Trail& trail,
+                            bool doubts_the_field, FittedTrack& track) {
+  const Filter<double> reference(event.setup, helix, 0);
+  Filter<double> filter = reference;
   // Some ten thousand times the variances that a few hits leave, so the start has no weight.
   filter.bend.blur({1, 0, 0}, 1);
   filter.bend.blur({0, 1, 0}, 1e4);
@@ -57,13 +62,16 @@ MOTES_SHARED void fit_once(const Event& event, const Trail& trail, bool doubts_t
   filter.rise.blur({0, 1}, 100);
 
   double chi2 = 0;
+  float outermost = 0;
+  float innermost = 1;
   track.layers = track.holes = 0;
   for (int i = trail.length - 1; i >= 0; --i) {
     const Step step = trail.steps[i];
     const Surface& surface = event.setup.surfaces[step.surface];
     const bool has_hit = step.hit != none && (trail.lost >> 2 * i & 1) == 0;
     const Hit hit = event.grid.hits[std::max(step.hit, 0)];
-    const Crossing<double> at = filter.cross(has_hit ? hit.r : filter.radius_at(surface));
+    const Crossing<double> at = filter.cross_beside(
+        reference, reference.cross(has_hit ? hit.r : reference.radius_at(surface)));
     track.holes += step.is_hole ? 1 : 0;
     if (!at.exists) continue;
     filter.scatter(surface, at);
@@ -71,22 +79,34 @@ MOTES_SHARED void fit_once(const Event& event, const Trail& trail, bool doubts_t
     if (!has_hit) continue;
     const Expectation<double> expected = filter.expect(surface, at);
     chi2 += filter.take(at, expected, Filter<double>::residual(at, expected, hit));
+    outermost = std::max(outermost, hit.r);
+    innermost = hit.r;
     ++track.layers;
   }
+  const Helix before = helix;
+  helix = filter.helix();
   filter.bend.mean[0] = wrapped(filter.phi0());
   track.bend = narrowed(filter.bend);
   track.rise = narrowed(filter.rise);
   track.chi2 = static_cast<float>(chi2);
+  constexpr float small_angle = 0.004F;
+  return std::abs(helix.k - before.k) * outermost < small_angle &&
+         std::abs(helix.d0 - before.d0) < small_angle * innermost;
 }
 
 /// The field's uncertainty enters only for tracks that do not fit without it, so that it does not
 /// inflate the errors where the detector's field is right.
 MOTES_SHARED void fit(const Event& event, const Trail& trail, FittedTrack& track) {
-  for (int attempt = 0; attempt < 2; ++attempt) {
-    fit_once(event, trail, attempt > 0, track);
+  constexpr int most_passes = 3;
+  Helix helix = trail.helix;
+  bool doubts_the_field = false;
+  for (int pass = 1; pass <= most_passes; ++pass) {
+    const bool has_settled = fit_about(helix, event, trail, doubts_the_field, track);
     const auto freedom = static_cast<float>(2 * track.layers - 5);
-    const bool fits = track.chi2 < freedom + 4 * std::sqrt(2 * freedom);
-    if (fits && track.layers == trail.layer_count()) break;
+    const bool fits =
+        track.chi2 < freedom + 4 * std::sqrt(2 * freedom) && track.layers == trail.layer_count();
+    if (has_settled && (fits || doubts_the_field)) break;
+    doubts_the_field = !fits && (has_settled || pass > 1);
   }
   list_rows(event.grid, trail, track);
 }

@@ -92,10 +92,17 @@ class Follower {
     const float limit = 2 * setup.k_max;
     float k = (inner - outer) / (c.r - a.r);
     k = k > -limit ? std::min(k, limit) : -limit;
-    const auto path = [&](const Hit& hit) { return hit.r * (1 + square(k * hit.r) / 6); };
+    // A d₀ that is small beside the first radius acts linearly, so zero is the safer start.
+    const float seen_d0 = std::clamp(-(inner + k * b.r) * a.r, -setup.d0_max, setup.d0_max);
+    const float d0 = std::abs(seen_d0) > 0.03F * a.r ? seen_d0 : 0;
+    const float sine = d0 / a.r - k * a.r;
+    const auto path = [&](const Hit& hit) {
+      return hit.r * (1 + square(k * hit.r) / 6) - d0 * d0 / (2 * hit.r);
+    };
     const float t = (c.z - a.z) / std::max(path(c) - path(a), 0.01F);
 
-    Filter<float> filter(setup, a.phi + k * a.r, 0, k, a.z - t * path(a), t, setup.k_max / 10);
+    Filter<float> filter(setup, {a.phi - sine * (1 + sine * sine / 6), d0, k, a.z - t * path(a), t},
+                         setup.k_max / 10);
     filter.bend.blur({1, 0, 0}, square(3 * std::max(setup.d0_max / a.r, setup.k_max * a.r)));
     filter.bend.blur({0, 1, 0}, square(setup.d0_max / 2) + square(0.03F));
     filter.bend.blur({a.r, 0, 1}, square(setup.k_max) / 3);
@@ -135,18 +142,10 @@ class Follower {
     trail_.steps[length_++] = step;
     if (step.hit != none && (score_ > best_.score || layers_ <= event_.setup.min_layers)) {
       best_ = {score_, length_, layers_, holes_};
-      if (layers_ <= 6) note_helix();  // later, the field may have led it astray
+      if (layers_ <= 6) trail_.helix = filter_.helix();  // later, the field may have led it astray
     }
     filter_.scatter(surface, at);
     filter_.doubt_the_field(at);
-  }
-
-  MOTES_SHARED void note_helix() {
-    trail_.phi = filter_.phi0();
-    trail_.d0 = filter_.d0();
-    trail_.k = filter_.k();
-    trail_.z0 = filter_.z0();
-    trail_.t = filter_.t();
   }
 
   /// The track ends at the hit where its score was highest.
@@ -189,7 +188,7 @@ MOTES_SHARED void find_twin(const Event& event, Trail& trail, int number) {
   const Surface& surface = event.setup.surfaces[step.surface];
   if (surface.half_thickness < 0.1F) return;
   const Hit first = event.grid.hits[step.hit];
-  Filter<float> through(event.setup, trail.phi, trail.d0, trail.k, trail.z0, trail.t, 0);
+  Filter<float> through(event.setup, trail.helix, 0);
   Crossing<float> at = through.cross(first.r);
   if (!at.exists) return;
   at.phi = first.phi;
@@ -198,7 +197,7 @@ MOTES_SHARED void find_twin(const Event& event, Trail& trail, int number) {
   through.bend.blur({1, 0, 0}, (2 * surface.variance_rphi + drift) * square(at.inverse_r));
   through.rise.blur({1, 0},
                     2 * surface.variance_along * (surface.is_disc ? square(at.z_per_r) : 1) +
-                        drift * (1 + square(trail.t)));
+                        drift * (1 + square(trail.helix.t)));
   LayerSearch search(event, through, step.surface, at);
   search.look([&](const Hit& hit) {
     return std::abs(surface.across(hit.r - first.r, hit.z - first.z)) > 0.2F;

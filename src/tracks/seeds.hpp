@@ -11,7 +11,7 @@ MOTES_SHARED Filter<float> filter_of(const Setup& setup, const Slice& slice, Can
   const float k = slice.k_at(candidate.k_index);
   const float d0 = slice.d0_at(candidate.d0_index);
   const float phi = (static_cast<float>(candidate.bin) + 0.9F) * (1 / bins_per_radian) - pi;
-  Filter<float> filter(setup, phi + k * slice.middle_r, d0, k, slice.z0, slice.slope,
+  Filter<float> filter(setup, {phi + k * slice.middle_r, d0, k, slice.z0, slice.slope},
                        slice.k_step / 2 + 0.15F * setup.k_max);
   const Voter& anchor = slice.voters[candidate.anchor];
   constexpr float per_squared_width = 0.15F;  // about twice a uniform spread's variance

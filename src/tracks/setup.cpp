@@ -8,6 +8,7 @@ namespace motes::tracking {
 namespace {
 
 constexpr int64_t most_slices = 200'000;
+constexpr int usual_layers = 5;
 
 void require_range(const std::string& name, std::array<double, 2> range, double least) {
   for (const double end : range) require_within(name, end, least, longest_length);
@@ -58,6 +59,49 @@ void mark_overlaps(std::vector<Surface>& surfaces) {
       }
     }
   }
+}
+
+/// The most layers that a straight line crosses, if it may start up to `z0` from the origin.
+int depth_of(const Detector& detector, double z0, bool is_counted(const Layer&)) {
+  std::vector<Range<float>> slopes;
+  for (const Layer& layer : detector.layers) {
+    const auto slope = [](double z, double r) {
+      return static_cast<float>(z / std::max(r, least_radius));
+    };
+    const double low = layer.z[0] - z0;
+    const double high = layer.z[1] + z0;
+    if (is_counted(layer))
+      slopes.push_back(
+          {slope(low, layer.r[low < 0 ? 0 : 1]), slope(high, layer.r[high > 0 ? 0 : 1])});
+  }
+  int64_t depth = 0;
+  for (const Range<float> one : slopes) {
+    depth = std::max(depth, std::ranges::count_if(slopes, [&](Range<float> other) {
+                       return other.begin <= one.begin && one.begin <= other.end;
+                     }));
+  }
+  return static_cast<int>(depth);
+}
+
+int min_layers_in(const Detector& detector, const TrackOptions& options) {
+  const auto is_sensitive = [](const Layer& layer) { return layer.sensitive; };
+  const int steps = depth_of(detector, 0, [](const Layer&) { return true; });
+  require(steps <= most_steps, "a track can cross ", steps, " layers of the detector, but at most ",
+          most_steps, " are supported");
+  const auto barrels =
+      static_cast<int>(std::ranges::count_if(detector.layers, [](const Layer& layer) {
+        return layer.sensitive && layer.shape == Layer::Shape::barrel && layer.z[0] < 0 &&
+               layer.z[1] > 0;
+      }));
+  const int wanted = options.min_layers.value_or(
+      std::clamp(barrels >= 3 ? barrels : depth_of(detector, 0, is_sensitive), 3, usual_layers));
+  // One that was learned from this event may just have seen too little.
+  if (options.detector != nullptr && wanted > barrels) {
+    const int deepest = depth_of(detector, options.z0_max, is_sensitive);
+    require(wanted <= deepest, "a track needs hits in ", wanted, " layers, but can cross at most ",
+            deepest, " of the detector's");
+  }
+  return wanted;
 }
 
 std::vector<Ring> rings_of(const TrackOptions& options, double pivot) {
@@ -146,11 +190,11 @@ void require_sound(const TrackOptions& options) {
   require_within("z0_max", options.z0_max, 0, 1e4);
   require_within("d0_max", options.d0_max, 0, 20);
   for (const double place : options.beam_spot) require_within("beam_spot", place, -50, 50);
-  if (options.min_layers != 0) require_between("min_layers", options.min_layers, 3, 32);
+  if (options.min_layers) require_between("min_layers", *options.min_layers, 3, most_steps);
   require_between("max_holes", options.max_holes, 0, 32);
   require_between("max_shared", options.max_shared, 0, 32);
   require_within("max_hit_chi2", options.max_hit_chi2, 1, 1000);
-  require_within("min_score", options.min_score, -1000, 1000);
+  if (options.min_score) require_within("min_score", *options.min_score, -1000, 1000);
   require_within("eta_step", options.eta_step, 1e-3, 0.5);
   require_within("z0_step", options.z0_step, 0.1, 1e4);
 }
@@ -158,13 +202,10 @@ void require_sound(const TrackOptions& options) {
 Plan::Plan(const Detector& detector, const TrackOptions& options) {
   double innermost = longest_length;
   double farthest = 1;
-  int central_barrels = 0;
   for (const Layer& layer : detector.layers) {
-    const Surface& surface = surfaces_.emplace_back(surface_of(layer, options.field));
+    surfaces_.push_back(surface_of(layer, options.field));
     farthest = std::max({farthest, -layer.z[0], layer.z[1]});
-    if (!layer.sensitive) continue;
-    innermost = std::min(innermost, layer.r[0]);
-    central_barrels += !surface.is_disc && surface.low < 0 && surface.high > 0 ? 1 : 0;
+    if (layer.sensitive) innermost = std::min(innermost, layer.r[0]);
   }
   std::ranges::stable_sort(surfaces_, {}, [](const Surface& surface) {
     return std::tuple(surface.is_disc, surface.position);
@@ -183,7 +224,9 @@ Plan::Plan(const Detector& detector, const TrackOptions& options) {
 
   const auto narrow = [](double value) { return static_cast<float>(value); };
   const auto [beam_x, beam_y] = options.beam_spot;
-  const int usual_layers = central_barrels < 3 ? 5 : std::min(central_barrels, 5);
+  const int min_layers = min_layers_in(detector, options);
+  // Any two hits make a track, and each further one adds about as much evidence.
+  const double usual_score = 10.0 * (std::min(min_layers, usual_layers) - 2) / (usual_layers - 2);
   setup_ = {
       .surfaces = surfaces_.data(),
       .barrel_count = static_cast<int>(std::ranges::count(surfaces_, false, &Surface::is_disc)),
@@ -201,11 +244,11 @@ Plan::Plan(const Detector& detector, const TrackOptions& options) {
       .k_max = narrow(curvature_per_qopt * std::abs(options.field) / options.pt_min),
       .z0_max = narrow(options.z0_max),
       .d0_max = narrow(options.d0_max),
-      .min_layers = options.min_layers > 0 ? options.min_layers : usual_layers,
+      .min_layers = min_layers,
       .max_holes = options.max_holes,
       .max_shared = options.max_shared,
       .gate = narrow(options.max_hit_chi2),
-      .min_score = narrow(options.min_score)};
+      .min_score = narrow(options.min_score.value_or(usual_score))};
 }
 
 }  // namespace motes::tracking

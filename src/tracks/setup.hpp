@@ -22,6 +22,13 @@ inline constexpr double longest_length = 1e5;
 /// Each layer's hits are sorted into this many rows along it.
 inline constexpr int layer_rows = 128;
 
+struct Helix {
+  float phi, d0, k, z0, t;
+};
+
+/// The most layers that one track can cross.
+inline constexpr int most_steps = 32;
+
 struct Surface {
   /// The middle of a barrel in r, or of a disc in z.
   float position;

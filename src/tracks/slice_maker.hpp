@@ -93,7 +93,7 @@ class SliceMaker {
   }
 
   MOTES_SHARED float typical_kink(const Slice& slice) const {
-    const Filter<float> softest(setup_, 0, 0, setup_.k_max, 0, slice.slope, 0);
+    const Filter<float> softest(setup_, {0, 0, setup_.k_max, 0, slice.slope}, 0);
     float variance = 0;
     for (int i = 0; i < slice.voter_count; ++i) {
       variance += softest.kink_at(setup_.surfaces[slice.voters[i].surface], 1);

@@ -177,8 +177,8 @@ Tracks find(View<const T, 2> hits, const TrackOptions& options, const Context& c
   if (std::ranges::any_of(findings, &Findings::has_non_finite))
     reject_non_finite(call, "hits", hits);
   Tracks tracks = assemble(call, findings, plan.setup(), options, offsets, std::move(labels));
-  require(options.detector == nullptr || 2 * tracks.stray_hits <= rows, tracks.stray_hits,
-          " of the ", rows,
+  require(options.detector == nullptr || 2 * tracks.stray_hits <= rows || tracks.size() > 0,
+          tracks.stray_hits, " of the ", rows,
           " hits lie in no layer of the detector; is it the right one, and are the hits in mm?");
   call.deliver(tracks.offsets, tracks.hits, tracks.labels, tracks.qopt, tracks.phi, tracks.eta,
                tracks.z0, tracks.d0, tracks.covariance, tracks.chi2, tracks.ndf, tracks.holes,

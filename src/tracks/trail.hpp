@@ -6,8 +6,6 @@
 
 namespace motes::tracking {
 
-inline constexpr int most_steps = 24;
-
 /// A surface that a track crosses. Hits are indices into the grid, or `none`.
 struct Step {
   int32_t hit;
@@ -26,7 +24,7 @@ struct Trail {
 
   /// Trails are ranked by this: the score, and then a hash of the seed.
   int64_t rank;
-  float phi, d0, k, z0, t;  // a start for the fit
+  Helix helix;  // a start for the fit
   enum class State : std::uint8_t { seed, undecided, kept, dropped } state;
   std::uint8_t length;
   /// The hits that better trails have taken, as a mask.

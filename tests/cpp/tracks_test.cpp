@@ -11,7 +11,7 @@ namespace {
 
 using std::int64_t;
 
-Detector built_from(std::initializer_list<double> radii, double half_length,
+Detector built_from(const std::vector<double>& radii, double half_length,
                     std::initializer_list<double> distances, std::array<double, 2> disc_r) {
   Detector detector;
   for (const double r : radii) {
@@ -132,6 +132,45 @@ TEST_P(Tracking, WorksWithFourPixelLayers) {
   expect_found(event, {.eta_max = 1.4, .d0_max = 0.5}, 4);
 }
 
+TEST_P(Tracking, WorksWithThreeBarrelsOrFourDiscs) {
+  const SimulationOptions central{
+      .particles = 400, .pt_range = {1, 20}, .eta_max = 1.3, .efficiency = 1};
+  expect_found(simulate_event(built_from({40, 80, 120}, 400, {}, {}), central),
+               {.eta_max = 1.4, .d0_max = 0.1}, 3);
+  SimulationOptions forward = central;
+  forward.eta_max = 3.5;
+  expect_found(simulate_event(built_from({}, 0, {400, 500, 600, 700}, {15, 400}), forward), {}, 4);
+}
+
+// The outermost few hits then say next to nothing about the helix.
+TEST_P(Tracking, FitsTracksInManyCloseLayers) {
+  std::vector<double> radii;
+  for (int i = 0; i < 30; ++i) radii.push_back(50 + 12 * i);
+  const auto event = simulate_event(
+      built_from(radii, 1000, {}, {}),
+      {.particles = 1000, .pt_range = {1, 20}, .eta_max = 1, .efficiency = 1, .noise = 0});
+  const Tracks tracks = expect_found(event, {.eta_max = 1.1, .d0_max = 0.1});
+  expect_unit_pulls(event, tracks);
+  EXPECT_GT(tracks.hits.size(), 0.99 * 30'000);
+}
+
+TEST_P(Tracking, FindsTracksFarFromTheBeam) {
+  const Detector detector = compact();
+  const auto event = simulate_event(
+      detector,
+      {.particles = 200, .pt_range = {1.1, 20}, .eta_max = 0.5, .d0_max = 20, .efficiency = 1});
+  EXPECT_GE(find_in(event.hits, {.detector = &detector, .eta_max = 0.6, .d0_max = 20}).size(), 196);
+}
+
+TEST_P(Tracking, LearnsEnoughFromAFewTracks) {
+  for (const int64_t particles : {1, 3, 5, 10, 30}) {
+    const auto event = simulate_event(
+        example_detector(),
+        {.particles = particles, .pt_range = {1.1, 10}, .efficiency = 1, .noise = 0});
+    EXPECT_EQ(find_in(event.hits, {.eta_max = 2.6}).size(), particles);
+  }
+}
+
 TEST_P(Tracking, GivesABatchTheBitsOfEachEventAloneOnTheBaseline) {
   const Detector detector = compact();
   const TrackOptions alone{.detector = &detector, .eta_max = 1.5, .z0_max = 100, .d0_max = 0.5};
@@ -222,6 +261,10 @@ TEST_P(Tracking, RefusesBadInput) {
   EXPECT_TRUE(refuses("pt_min must be", [&] { find_in({}, {.pt_min = NAN}); }));
   EXPECT_TRUE(
       refuses("3 columns", [&] { find_tracks(place_rows<float>({1, 2}, 2), {}, context); }));
+  EXPECT_TRUE(refuses("needs hits in 20 layers",
+                      [&] { find_in({}, {.detector = &detector, .min_layers = 20}); }));
+  const Detector deep = built_from(std::vector<double>(33, 100), 500, {}, {});
+  EXPECT_TRUE(refuses("can cross 33 layers", [&] { find_in({}, {.detector = &deep}); }));
   detector.layers[2].resolution_along = 0;
   EXPECT_TRUE(refuses("resolution_along of layer 2", [&] { find_in({}, options); }));
 }
@@ -246,6 +289,10 @@ TEST(Detector, LearnsItsLayersWithLabelsOrWithout) {
   };
   expect_like_real(Detector::from_hits(event.hits));
   expect_like_real(Detector::from_hits(event.hits, event.layers));
+  std::vector<int64_t> half_shells = event.layers;
+  for (std::size_t i = 0; i < half_shells.size(); ++i)
+    half_shells[i] += event.hits[i][0] > 0 ? 1000 : 0;
+  expect_like_real(Detector::from_hits(event.hits, half_shells));
   for (int64_t& label : event.layers) label = label % 3 - 7;  // so that each spans several layers
   expect_like_real(Detector::from_hits(event.hits, event.layers));
 }

@@ -97,6 +97,15 @@ def test_each_library_gets_its_own_kind(kind):
     assert motes.score_tracks(tracks, event).efficiency > 0.9
 
 
+def test_suspect_events_are_warned_of():
+    event = motes.simulate_event(100, pt_range=(2, 10), efficiency=1)
+    with pytest.warns(RuntimeWarning, match="no track among .* in mm"):
+        motes.find_tracks(event.hits / 1000, event.layers)
+    hits = np.concatenate([event.hits, np.full((5000, 3), 9000)])
+    with pytest.warns(RuntimeWarning, match="5,000 of the .* lie in no layer"):
+        assert len(motes.find_tracks(hits, detector=event.detector)) == 100
+
+
 def test_a_detector_is_edited_saved_and_loaded(tmp_path):
     detector = motes.Detector.from_hits(motes.simulate_event(500).hits)
     detector.layers[1].material = np.float32(0.5)
