@@ -85,7 +85,8 @@ def test_an_untidy_table_reads_as_the_clean_one(read, form):
     ("content", "message"),
     [
         ("", "is empty"),
-        ("x,y\n", "no rows of numbers"),
+        ("Dear all,\nno data today\n", "no rows of numbers"),
+        ("<html>Not found</html>", "no rows of numbers"),
         ("x,y\n1,2\n\n# note\n3,abc\n5,6\n", "line 5, column y: 'abc' is not a number"),
         ("x,y\nn/a,n/a\n3,4\n", "line 2, column x: 'n/a' is not a number"),
         ("x,y\nfoo,bar\n3,4\n", "line 2, column x: 'foo' is not a number"),
@@ -161,3 +162,10 @@ def test_an_xyz_file_of_bare_points_is_a_table(read):
 def test_instrument_exports_are_read_unedited(data, file, rows, first):
     points = find_points(read_table(Source(str(data / file)))).coordinates
     assert (len(points), points[0].tolist()) == (rows, first)
+
+
+@pytest.mark.parametrize("header", ["x,y", "x;y\r\nmm;mm\r\n", "# run 3\nid x y\n\n", ",x,y\n"])
+def test_a_header_alone_is_a_table_with_no_rows(read, header):
+    points = read(header)
+    assert points.coordinates.shape == (0, 2)
+    assert points.table.source.notes == ["a header with no rows"]

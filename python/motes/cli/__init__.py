@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -56,6 +57,17 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     return parser
 
 
+def _with_negatives_attached(words: list[str]) -> list[str]:
+    """argparse would take a value such as -1,0 or -1e3 for an option."""
+    joined = [words[0]]
+    for word in words[1:]:
+        if re.fullmatch(r"--[\w-]+", joined[-1]) and re.match(r"-(\.?\d|inf)", word):
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
+
+
 def _complain(message: object, status: int) -> int:
     print("motes:", " ".join(str(message).splitlines()), file=sys.stderr)
     return status
@@ -65,7 +77,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Runs one command, and returns its exit status."""
     words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
     try:
-        arguments = _parser(words[0]).parse_args(words)
+        arguments = _parser(words[0]).parse_args(_with_negatives_attached(words))
         status: int = arguments.run(arguments)
         sys.stdout.flush()
     except SystemExit:  # --help and --version

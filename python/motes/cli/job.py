@@ -3,6 +3,7 @@
 import json
 import math
 import sys
+import threading
 import time
 import warnings
 from argparse import Namespace
@@ -17,9 +18,23 @@ import motes
 from motes.cli import canvas
 from motes.cli.progress import Progress
 from motes.files.columns import listing
+from motes.files.errors import counted
 from motes.files.output import WRITERS, check_destination, write_table
 from motes.files.source import STANDARD_STREAM, Source
 from motes.files.table import Table
+
+_MOST_WARNINGS_SHOWN = 5
+# Warnings are caught for the whole process, and a cluster's worker may have many threads.
+_CATCHING = threading.RLock()
+
+
+@contextmanager
+def warnings_into(messages: list[str]) -> Iterator[None]:
+    with _CATCHING, warnings.catch_warnings(record=True) as caught:
+        for category in (motes.CrowdingWarning, RuntimeWarning):
+            warnings.simplefilter("always", category)
+        yield
+    messages += dict.fromkeys(str(warning.message) for warning in caught)
 
 
 @dataclass
@@ -41,6 +56,7 @@ class Job:
     seconds: float = 0.0
     columns: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     _sources: list[Source] = field(default_factory=list)
 
     def protect(self, *paths: str) -> None:
@@ -74,11 +90,8 @@ class Job:
     @contextmanager
     def solving(self) -> Iterator[None]:
         self.progress.begin("solving")
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", motes.CrowdingWarning)
-            with self.timed(), motes.progress(self.progress.report):
-                yield
-        self.notes += [f"warning: {warning.message}" for warning in caught]
+        with warnings_into(self.warnings), self.timed(), motes.progress(self.progress.report):
+            yield
 
     def deliver(self, outcome: Outcome) -> None:
         if self.arguments.plot and outcome.draw:
@@ -96,16 +109,18 @@ class Job:
                 print(outcome.bare_answer)
 
     def report(self, outcome: Outcome) -> None:
-        notes = [note for source in self._sources for note in source.notes]
+        notes = list(dict.fromkeys(note for source in self._sources for note in source.notes))
         device = self.arguments.device
         if self.arguments.json:
             summary = {name: _for_json(value) for name, value in outcome.summary.items()}
             if self.columns:
                 summary["columns"] = self.columns
-            print(
-                json.dumps({**summary, "notes": notes, "device": device, "seconds": self.seconds})
-            )
+            summary |= {"notes": notes, "warnings": self.warnings}
+            print(json.dumps({**summary, "device": device, "seconds": self.seconds}))
         sys.stdout.flush()
+        notes += [f"warning: {message}" for message in self.warnings[:_MOST_WARNINGS_SHOWN]]
+        if more := self.warnings[_MOST_WARNINGS_SHOWN:]:
+            notes.append(f"{counted(len(more), 'more warning')}, which --json lists")
         parts = [outcome.sentence, *self.notes, *notes, f"{self.seconds:.3f} s on {device}"]
         print(" ".join("; ".join(parts).split()), file=sys.stderr)
 

@@ -28,6 +28,10 @@ def pair(text: str) -> tuple[float, ...]:
     return both
 
 
+def flag(kind: object, metavar: str, meaning: str) -> dict[str, Any]:
+    return {"type": kind, "metavar": metavar, "help": meaning}
+
+
 def add_run_options(
     parser: ArgumentParser, *, device: str | None = "cpu", plot: bool = True
 ) -> None:
@@ -72,10 +76,10 @@ class Keywords:
     def add_to(self, parser: ArgumentParser) -> None:
         for name, settings in self._flags.items():
             default = self.defaults[name]
-            flag = parser.add_argument(f"--{name.replace('_', '-')}", default=default, **settings)
+            added = parser.add_argument(f"--{name.replace('_', '-')}", default=default, **settings)
             if default not in (None, False):
                 typed = ",".join(map(str, default)) if isinstance(default, tuple) else default
-                flag.help = f"{flag.help} (default: {typed})"
+                added.help = f"{added.help} (default: {typed})"
 
     def given(self, arguments: Namespace) -> dict[str, Any]:
         return {name: getattr(arguments, name) for name in self._flags}

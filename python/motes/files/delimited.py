@@ -111,7 +111,7 @@ def _split(text: Bytes, layout: Layout) -> pa.Table:
     }
     block = min(max(layout.width * _BLOCK_BYTES_PER_COLUMN, _BLOCK_BYTES.start), _BLOCK_BYTES.stop)
     return pyarrow.csv.read_csv(
-        pa.BufferReader(body),
+        pa.BufferReader(body or b"\n"),
         pyarrow.csv.ReadOptions(column_names=names, block_size=block),
         pyarrow.csv.ParseOptions(
             delimiter=layout.separator,

@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow.compute as pc
 
 import motes
+from motes.files import cells
+from motes.files.cells import which_are
 from motes.files.columns import chosen_columns, first_named
 from motes.files.points import find_points
 from motes.files.reader import read_table
@@ -33,6 +36,15 @@ def _identifiers(table: Table, column: int) -> Numbers:
     return numbers
 
 
+def _labels(table: Table, column: int) -> Numbers:
+    """Whole numbers, or names such as BPix1."""
+    text = table.text(column).fill_null("")
+    if pc.all(which_are(cells.FIGURE, text), min_count=0).as_py():
+        return table.whole_numbers(column)
+    table.refuse(which_are(f"|nan|{cells.MISSING}", text).to_numpy(), column, "names no layer")
+    return np.asarray(pc.rank(text, tiebreaker="dense"))
+
+
 def read_event(
     source: Source, columns: Sequence[str] | None = None, layer_columns: Sequence[str] | None = None
 ) -> EventFile:
@@ -46,7 +58,7 @@ def read_event(
         labelled = [column for column in named if column is not None]
     layers = None
     for column in labelled:
-        values, codes = np.unique(table.whole_numbers(column), return_inverse=True)
+        values, codes = np.unique(_labels(table, column), return_inverse=True)
         layers = codes if layers is None else layers * len(values) + codes
     return EventFile(
         table,
@@ -83,6 +95,8 @@ def read_truth(source: Source, hit_ids: Numbers, particle_ids: Numbers) -> Numbe
     """The particle of each hit. A hit that is left out is unknown, and particle 0 is noise."""
     table = read_table(source)
     hit_column, particle_column = chosen_columns(table, ["hit_id", "particle_id"])
+    if len(hit_ids) and not len(table):
+        raise source.error("it has no rows, so no hit's particle is known")
     rows = _places(_identifiers(table, hit_column), hit_ids)
     table.refuse(rows < 0, hit_column, "is not a hit of the event")
     owner_ids = table.whole_numbers(particle_column)

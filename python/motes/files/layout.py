@@ -25,7 +25,7 @@ def find_layout(source: Source, text: Bytes) -> Layout:
     rows = list(rows_of(lines, separator))
     data = [row for row in rows if row.figures and not row.is_comment]
     if not data:
-        raise source.error("found no rows of numbers")
+        return _header_alone(source, lines)
     shapes = Counter((len(row.cells), frozenset(row.figures)) for row in data)
     width, numeric = max(shapes, key=lambda shape: (shapes[shape] * len(shape[1]), -shape[0]))
 
@@ -44,6 +44,17 @@ def find_layout(source: Source, text: Bytes) -> Layout:
     if skipped := sum(not row.is_comment for row in above):
         source.notes.append(f"skipped {counted(skipped, 'line')} of titles or units")
     return layout
+
+
+def _header_alone(source: Source, lines: list[str]) -> Layout:
+    """A table with no rows: one line of names, and perhaps one of units."""
+    filled = [line for line in lines if line.strip() and not line.startswith("#")]
+    separator = next((mark for mark in _SEPARATORS if filled and mark in filled[0]), SPACES)
+    rows = [row for row in rows_of(filled, separator) if not row.is_units]
+    if len(rows) != 1 or len(lines) > _SAMPLE_LINES or not rows[0].is_names:
+        raise source.error("found no rows of numbers")
+    source.notes.append("a header with no rows")
+    return Layout(separator, len(rows[0].cells), len(lines) + 1, rows[0].cells)
 
 
 def _first_lines(text: Bytes) -> list[str]:

@@ -28,6 +28,10 @@ class Row:
         return self.cells[0].startswith("#")
 
     @property
+    def is_names(self) -> bool:
+        return len(self.filled) > 1 and all(cell[0].isalpha() for cell in self.filled)
+
+    @property
     def is_units(self) -> bool:
         units = sum(is_a(cells.UNIT, cell) for cell in self.filled)
         return 2 * units > len(self.filled) and not self.figures

@@ -11,7 +11,7 @@ import pyarrow as pa
 import motes
 from motes.cli import plots
 from motes.cli.job import Job, Outcome, file_command
-from motes.cli.options import Keywords, add_file_options
+from motes.cli.options import Keywords, add_file_options, flag
 from motes.files.cost_formats import read_costs
 from motes.files.errors import counted
 from motes.files.table import Numbers
@@ -22,7 +22,7 @@ KEYWORDS = Keywords(
     motes.assign,
     maximize={"action": "store_true", "help": "find the greatest total instead"},
     partial={"action": "store_true", "help": "match as many as the forbidden pairs allow"},
-    cost_limit={"type": float, "metavar": "C", "help": "make no match that is worse than this"},
+    cost_limit=flag(float, "C", "make no match that is worse than this"),
 )
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import motes
 from motes.cli import plots
 from motes.cli.job import Job, Outcome, file_command
-from motes.cli.options import Keywords, add_file_options, count, pair
+from motes.cli.options import Keywords, add_file_options, count, flag, pair
 from motes.cli.votes import Binning
 from motes.files.errors import counted
 from motes.files.points import find_points
@@ -23,12 +23,12 @@ _FIELDS = ("sector", "theta_bin", "rho_bin", "phi_bin", "votes", "rho", "phi")
 
 KEYWORDS = Keywords(
     motes.hough_peaks,
-    sectors={"type": count, "metavar": "N", "help": "equal parts of the azimuth"},
-    theta_bins={"type": count, "metavar": "N", "help": "equal parts of the polar angle"},
-    rho_bins={"type": count, "metavar": "N", "help": "bins of the circle's radius"},
-    phi_bins={"type": count, "metavar": "N", "help": "bins of the direction of its centre"},
-    rho_range={"type": pair, "metavar": "LOW,HIGH", "help": "the radii to count"},
-    threshold={"type": count, "metavar": "N", "help": "the fewest votes in a peak"},
+    sectors=flag(count, "N", "equal parts of the azimuth"),
+    theta_bins=flag(count, "N", "equal parts of the polar angle"),
+    rho_bins=flag(count, "N", "bins of the circle's radius"),
+    phi_bins=flag(count, "N", "bins of the direction of its centre"),
+    rho_range=flag(pair, "LOW,HIGH", "the radii to count"),
+    threshold=flag(count, "N", "the fewest votes in a peak"),
 )
 
 

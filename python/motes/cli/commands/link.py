@@ -9,7 +9,7 @@ import motes
 from motes.cli import plots
 from motes.cli.boundaries import add_boundary_options, boundaries
 from motes.cli.job import Job, Outcome, file_command
-from motes.cli.options import Keywords, add_file_options, count, numbers
+from motes.cli.options import Keywords, add_file_options, count, flag, numbers
 from motes.files.columns import chosen_columns, first_named, listing
 from motes.files.errors import counted
 from motes.files.points import find_points
@@ -20,7 +20,7 @@ EXAMPLE = "motes link spots.csv --search-range 5 --memory 3 -o linked.csv"
 
 KEYWORDS = Keywords(
     motes.link,
-    memory={"type": count, "metavar": "M", "help": "for how many frames a track may be missing"},
+    memory=flag(count, "M", "for how many frames a track may be missing"),
 )
 
 _FRAME_NAMES = ("frame", "frame number", "first frame", "ImageNumber-0-0", "slice", "t", "time")

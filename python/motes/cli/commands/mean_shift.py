@@ -10,7 +10,7 @@ import pyarrow as pa
 import motes
 from motes.cli import plots
 from motes.cli.job import Job, Outcome, file_command
-from motes.cli.options import Keywords, add_file_options, add_frame_option, count
+from motes.cli.options import Keywords, add_file_options, add_frame_option, count, flag
 from motes.files.atoms import Snapshot
 from motes.files.columns import chosen_columns
 from motes.files.errors import InputError, counted
@@ -21,15 +21,11 @@ EXAMPLE = "motes mean-shift localizations.csv --bandwidth 50 --seeds bins -o clu
 
 KEYWORDS = Keywords(
     motes.mean_shift,
-    bandwidth={
-        "type": float,
-        "metavar": "H",
-        "help": "window radius, or sigma (default: estimated)",
-    },
+    bandwidth=flag(float, "H", "window radius, or sigma (default: estimated)"),
     kernel={"choices": ("flat", "gaussian"), "help": "how points in the window are weighted"},
-    cutoff={"type": float, "metavar": "C", "help": "where the Gaussian ends, in bandwidths"},
-    tol={"type": float, "metavar": "T", "help": "stop at a step this short, in bandwidths"},
-    max_iter={"type": count, "metavar": "N", "help": "or after this many steps"},
+    cutoff=flag(float, "C", "where the Gaussian ends, in bandwidths"),
+    tol=flag(float, "T", "stop at a step this short, in bandwidths"),
+    max_iter=flag(count, "N", "or after this many steps"),
 )
 
 

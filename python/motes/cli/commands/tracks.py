@@ -18,10 +18,11 @@ import pyarrow as pa
 import motes
 from motes.cli import plots
 from motes.cli.cluster import add_cluster_options, map_files
-from motes.cli.job import Job, Outcome, file_command
-from motes.cli.options import Keywords, add_file_options, count, names, pair
+from motes.cli.job import Job, Outcome, file_command, warnings_into
+from motes.cli.options import Keywords, add_file_options, count, flag, names, pair
+from motes.cli.scoring import add_scoring_options, score
 from motes.files.errors import InputError, counted
-from motes.files.events import read_event, read_particles, read_truth
+from motes.files.events import EventFile, read_event
 from motes.files.output import WRITERS, check_destination, write_table
 from motes.files.source import Source
 from motes.files.table import Numbers
@@ -31,25 +32,21 @@ EXAMPLE = "motes tracks event-hits.csv.gz --detector trackml --parameters fits.c
 _PARAMETERS = ("qopt", "phi", "eta", "z0", "d0")
 
 
-def _flag(kind: object, metavar: str, meaning: str) -> dict[str, Any]:
-    return {"type": kind, "metavar": metavar, "help": meaning}
-
-
 KEYWORDS = Keywords(
     motes.find_tracks,
-    field=_flag(float, "B", "the field along z, at the origin"),
-    pt_min=_flag(float, "PT", "the least transverse momentum"),
-    eta_max=_flag(float, "ETA", "the greatest |eta|"),
-    z0_max=_flag(float, "Z", "the greatest |z0|"),
-    d0_max=_flag(float, "D", "the greatest |d0|"),
-    beam_spot=_flag(pair, "X,Y", "where the beam lies"),
-    min_layers=_flag(count, "N", "the fewest layers with a hit (default: 5, if there are as many)"),
-    max_holes=_flag(count, "N", "the most layers crossed without a hit"),
-    max_shared=_flag(count, "N", "the most hits lost to better tracks"),
-    max_hit_chi2=_flag(float, "C", "the greatest chi-squared of a hit"),
-    min_score=_flag(float, "S", "the least log-likelihood ratio of a track"),
-    eta_step=_flag(float, "STEP", "the size of a slice in eta"),
-    z0_step=_flag(float, "STEP", "and in z0"),
+    field=flag(float, "B", "the field along z, at the origin"),
+    pt_min=flag(float, "PT", "the least transverse momentum"),
+    eta_max=flag(float, "ETA", "the greatest |eta|"),
+    z0_max=flag(float, "Z", "the greatest |z0|"),
+    d0_max=flag(float, "D", "the greatest |d0|"),
+    beam_spot=flag(pair, "X,Y", "where the beam lies"),
+    min_layers=flag(count, "N", "the fewest layers with a hit (default: 5, or all of 3 or 4)"),
+    max_holes=flag(count, "N", "the most layers crossed without a hit"),
+    max_shared=flag(count, "N", "the most hits lost to better tracks"),
+    max_hit_chi2=flag(float, "C", "the greatest chi-squared of a hit"),
+    min_score=flag(float, "S", "the least log-likelihood ratio (default: 10, less below 5 layers)"),
+    eta_step=flag(float, "STEP", "the size of a slice in eta"),
+    z0_step=flag(float, "STEP", "and in z0"),
 )
 
 
@@ -60,8 +57,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--save-detector", metavar="FILE", help="write the detector that was used, as .json")
     add("--layers", type=names, metavar="A,B", help="the columns that label the layers")
     add("--parameters", metavar="FILE", help="write the fits, as .csv, .parquet or .npy")
-    add("--particles", metavar="FILE", help="score against these particles, in TrackML's layout")
-    add("--truth", metavar="FILE", help="hit_id,particle_id (default: match by parameters)")
+    add_scoring_options(parser)
     add_cluster_options(parser)
     add_file_options(parser, "events: tables or arrays of x, y and z", many=True)
 
@@ -70,24 +66,38 @@ def add_arguments(parser: ArgumentParser) -> None:
 class _Solved:
     hit_ids: Numbers
     tracks: motes.Tracks
+    warnings: list[str]
+
+
+def _solve(event: EventFile, options: dict[str, Any]) -> _Solved:
+    warnings: list[str] = []
+    try:
+        with warnings_into(warnings):
+            tracks = motes.find_tracks(event.hits, event.layers, **options)
+    except motes.InvalidArgument as error:
+        raise event.table.source.error(str(error)) from None
+    return _Solved(event.hit_ids, tracks, warnings)
 
 
 def _solve_file(
     path: str, columns: list[str] | None, layers: list[str] | None, options: dict[str, Any]
 ) -> _Solved:
-    event = read_event(Source(path), columns, layers)
-    try:
-        return _Solved(event.hit_ids, motes.find_tracks(event.hits, event.layers, **options))
-    except motes.InvalidArgument as error:
-        raise InputError(f"{path}: {error}") from None
+    source = Source(path)
+    solved = _solve(read_event(source, columns, layers), options)
+    # One of many files that needed interpreting would otherwise pass unnoticed.
+    solved.warnings += source.notes
+    return solved
+
+
+def _is_alone(arguments: Namespace) -> bool:
+    return len(arguments.file) == 1 and not (arguments.workers or arguments.scheduler)
 
 
 def _check_files(job: Job, arguments: Namespace) -> None:
     if arguments.truth and not arguments.particles:
         raise InputError("--truth needs --particles")
-    is_alone = len(arguments.file) == 1 and not (arguments.workers or arguments.scheduler)
     for option in ("particles", "plot", "save_detector"):
-        if getattr(arguments, option) and not is_alone:
+        if getattr(arguments, option) and not _is_alone(arguments):
             raise InputError(
                 f"--{option.replace('_', '-')} goes only with one file, and no cluster"
             )
@@ -121,45 +131,23 @@ def _fits(tracks: motes.Tracks) -> dict[str, Numbers]:
     return columns
 
 
-def _score(job: Job, solved: _Solved) -> dict[str, object]:
-    arguments = job.arguments
-    particle_ids, particles = read_particles(job.open(arguments.particles))
-    truth = (
-        read_truth(job.open(arguments.truth), solved.hit_ids, particle_ids)
-        if arguments.truth
-        else None
-    )
-    scores = motes.score_tracks(solved.tracks, particles, truth, pt_min=arguments.pt_min)
-    job.notes.append(
-        f"efficiency {scores.efficiency:.2%} of {counted(scores.targets, 'target')}, fakes "
-        f"{scores.fake_rate:.2%}, duplicates {scores.duplicate_rate:.2%}, matched by "
-        + ("parameters" if truth is None else "hits")
-    )
-    rates = ("efficiency", "fake_rate", "duplicate_rate")
-    return {"targets": scores.targets, **{name: float(getattr(scores, name)) for name in rates}}
-
-
 @file_command
 def run(job: Job, arguments: Namespace) -> Outcome:
     _check_files(job, arguments)
     detector = motes.Detector.load(arguments.detector) if arguments.detector else None
-    options = {"device": arguments.device, **KEYWORDS.given(arguments)}
+    options = {"detector": detector, "device": arguments.device, **KEYWORDS.given(arguments)}
     draw = None
-    if len(arguments.file) == 1 and not (arguments.workers or arguments.scheduler):
+    if _is_alone(arguments):
         event = read_event(job.open(arguments.file[0]), arguments.columns, arguments.layers)
         job.used(event.table, event.columns)
         with job.solving():
+            solved = [_solve(event, options)]
+        if arguments.save_detector:
             detector = detector or motes.Detector.from_hits(event.hits, event.layers)
-            solved = [
-                _Solved(event.hit_ids, motes.find_tracks(event.hits, detector=detector, **options))
-            ]
         draw = partial(plots.event, hits=event.hits, tracks=solved[0].tracks)
     else:
         work = partial(
-            _solve_file,
-            columns=arguments.columns,
-            layers=arguments.layers,
-            options={"detector": detector, **options},
+            _solve_file, columns=arguments.columns, layers=arguments.layers, options=options
         )
         job.progress.begin("solving")
         with job.timed():
@@ -167,9 +155,12 @@ def run(job: Job, arguments: Namespace) -> Outcome:
 
     tracks = sum(len(one.tracks) for one in solved)
     hits = sum(len(one.hit_ids) for one in solved)
-    if stray := sum(one.tracks.stray_hits for one in solved):
+    for path, one in zip(arguments.file, solved, strict=True):
+        job.warnings += [f"{path}: {message}" for message in one.warnings]
+    stray = sum(one.tracks.stray_hits for one in solved)
+    if stray and not any("in no layer" in message for message in job.warnings):
         job.notes.append(f"{counted(stray, 'hit')} in no layer")
-    scores = _score(job, solved[0]) if arguments.particles else {}
+    scores = score(job, solved[0].hit_ids, solved[0].tracks) if arguments.particles else {}
     if arguments.parameters:
         write_table(_by_event([_fits(one.tracks) for one in solved]), arguments.parameters)
     if arguments.save_detector and detector is not None:
