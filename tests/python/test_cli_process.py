@@ -50,3 +50,16 @@ def test_progress_shows_only_for_long_work_on_a_terminal(monkeypatch, terminal, 
         bar.report(0.25)
         time.sleep(0.2)
     assert ("25%" in screen.getvalue()) == (terminal and patience == 0)
+
+
+def test_the_program_ends_before_python_is_dismantled():
+    """Which is when one of Arrow's threads would, now and then, abort it."""
+    script = """
+import os, sys, motes.cli
+class Late:
+    def __del__(self, abort=os.abort): abort()
+late = Late()
+sys.exit(motes.cli.main())
+"""
+    ended = subprocess.run([sys.executable, "-c", script, "sum", "missing.csv"], check=False)
+    assert ended.returncode == 2

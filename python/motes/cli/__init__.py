@@ -1,10 +1,12 @@
 """The `motes` command. Nothing heavy is imported until a command has been chosen."""
 
 import argparse
+import atexit
 import os
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
@@ -74,8 +76,25 @@ def _complain(message: object, status: int) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Runs one command, and returns its exit status."""
-    words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    """Runs one command, and returns its exit status. With no `argv`, it is the whole program."""
+    status = FAILED
+    if argv is None:
+        atexit.register(lambda: _leave(status))
+    status = _run(list(sys.argv[1:] if argv is None else argv) or ["--help"])
+    return status
+
+
+def _leave(status: int) -> NoReturn:
+    """Ends the process after the libraries' exit handlers, but before Python is dismantled.
+
+    Arrow's threads may let go of a file's bytes late, and abort the process if Python is gone.
+    """
+    with suppress(OSError):
+        sys.stdout.flush()
+    os._exit(status)
+
+
+def _run(words: list[str]) -> int:
     try:
         arguments = _parser(words[0]).parse_args(_with_negatives_attached(words))
         status: int = arguments.run(arguments)
@@ -85,8 +104,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:
-        # Python flushes once more on its way out, and would complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
     except InputError as error:
         return _complain(error, BAD_INPUT)
