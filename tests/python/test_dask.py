@@ -7,6 +7,7 @@ from dataclasses import fields
 
 import motes
 import numpy as np
+import pandas as pd
 import pytest
 
 da = pytest.importorskip("dask.array")
@@ -63,6 +64,60 @@ def test_sum(device, rng, options):
     np.testing.assert_array_equal(found, motes.sum(x, **options), strict=True)
 
 
+def of_unknown_sizes(chunked):
+    return chunked[da.ones(len(chunked), dtype=bool, chunks=chunked.chunks[:1])]
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1, (0, 2), (1, 2), ()])
+@pytest.mark.parametrize("shape", [(0, 3, 2), (3, 0, 2), (40, 3, 2), (20_000, 3, 2)])
+def test_sum_of_any_shape(rng, shape, axis):
+    x = rng.normal(size=shape).astype(np.float32)
+    chunked = da.from_array(x, (shape[0] // 3 + 1, 2, 1))
+    for given in (chunked, of_unknown_sizes(chunked)) if x.size else (chunked,):
+        found = motes_dask.sum(given, axis).compute()
+        np.testing.assert_array_equal(found, motes.sum(x, axis), strict=True)
+
+
+def test_long_columns_are_summed_where_they_lie(monkeypatch):
+    monkeypatch.setattr(da.Array, "rechunk", None)
+    assert motes_dask.sum(da.ones((50_000, 2), chunks=5000), 0).compute().tolist() == [50_000] * 2
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_segments_fall_anywhere_among_the_chunks(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(6, 2)[: 1 + seed % 2])
+    offsets = [0, *np.sort(rng.integers(7, size=seed)), 6]
+    found = motes_dask.sum(cut_at_random(rng, x, 5), offsets=offsets).compute()
+    np.testing.assert_array_equal(found, motes.sum(x, offsets=offsets), strict=True)
+
+
+def test_chunks_of_unknown_size_and_tables(rng):
+    points, costs = rng.random((200, 2)), rng.random((9, 3, 4))
+    expected = motes.neighbors(points, 0.2, sort=True)
+    for given in (of_unknown_sizes(cut_at_random(rng, points, 9)), pd.DataFrame(points)):
+        assert_same(motes_dask.neighbors(given, 0.2, sort=True).compute(), expected)
+        assert_same(motes_dask.mean_shift(given, 0.2).compute(), motes.mean_shift(points, 0.2))
+    batch = of_unknown_sizes(da.from_array(costs, 4))
+    assert_same(motes_dask.assign(batch).compute(), motes.assign(costs))
+    with pytest.raises(ValueError, match="compute_chunk_sizes"):
+        motes_dask.sum(batch, offsets=[0, 9])
+
+
+def test_dask_computes_and_persists_results(rng):
+    points = rng.random((50, 2))
+    (kept,) = dask.persist(motes_dask.neighbors(da.from_array(points, 20), 0.2, sort=True))
+    (found,) = dask.compute(kept.persist())
+    np.testing.assert_array_equal(found.pairs(), motes.neighbors(points, 0.2, sort=True).pairs())
+
+
+def test_many_chunks_make_a_modest_graph(rng):
+    points, options = rng.random((900, 2)), {"cell": [1, 1], "sort": True}
+    found = motes_dask.neighbors(cut_at_random(rng, points, 41), 0.1, **options)
+    assert_same(found.compute(), motes.neighbors(points, 0.1, **options))
+    assert len(motes_dask.count_neighbors(da.ones((400, 1), chunks=1), 1).dask) < 400**2 / 4
+
+
 CELLS = {
     "open": {},
     "box": {"cell": [3.0, 4.0, 0.5]},
@@ -88,8 +143,11 @@ def test_neighbors(device, rng, cell, dtype, half):
     np.testing.assert_array_equal(counts.compute(), np.diff(expected.offsets))
 
 
-def test_a_clustered_cloud_is_shared_evenly(rng, monkeypatch):
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_clustered_cloud_is_shared_evenly(rng, monkeypatch, dtype):
     points = np.concatenate([rng.normal(0, 1, (30_000, 3)), rng.normal(500, 100, (2000, 3))])
+    points = points.astype(dtype)
+    points[0] = 1e7
     sizes, count = [], motes.count_neighbors
     monkeypatch.setattr(
         motes,
@@ -137,6 +195,10 @@ def test_bad_input_is_refused():
         motes_dask.count_neighbors(da.from_array([[0], [1], [2], [np.nan]], 2), 1).compute()
     with pytest.raises(ValueError, match="pt_min"):
         motes_dask.find_tracks([], pt_min=0)
+    with pytest.raises(ValueError, match="masked"):
+        motes_dask.count_neighbors(da.ma.masked_equal(da.ones((4, 2)), 1), 1).compute()
+    with pytest.raises(ValueError, match="event 1: hits has NaN"):
+        motes_dask.find_tracks([np.ones((1, 3)), np.full((1, 3), np.nan)])[1].compute()
 
 
 def test_events_on_worker_processes(client, rng, tmp_path):
@@ -148,6 +210,8 @@ def test_events_on_worker_processes(client, rng, tmp_path):
     )
     for found, hits in zip(dask.compute(*lazy, scheduler=client), events, strict=True):
         assert_same(found, motes.find_tracks(hits, **options))
+    for alone in (events[-1], str(tmp_path / "last.npy")):
+        assert_same(motes_dask.find_tracks(alone, **options).compute(), lazy[-1].compute())
     hits, offsets = np.concatenate(events), np.cumsum([0, *map(len, events)])
     batch = motes_dask.find_tracks(da.from_array(hits, 500), offsets=offsets)
     assert_same(batch.compute(scheduler=client), motes.find_tracks(hits, offsets=offsets))

@@ -1,4 +1,4 @@
-"""The engines on Dask collections, lazily. Each gives what one machine would, however it is chunked.
+"""The engines on Dask collections, lazily. Each gives what one machine would, for any chunks.
 
 Results hold Dask arrays. `compute()` on a result fills them all at once.
 """

@@ -1,37 +1,50 @@
 """Batches of independent problems, a chunk of them to a task."""
 
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import fields
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import dask.array as da
 import numpy as np
-from dask import delayed
+from dask.delayed import Delayed, delayed
 
 import motes
+from motes._libraries import Array
 from motes.dask._graphs import (
     DaskArray,
-    Delayed,
     Lazy,
     chunked_by_rows,
     chunks_of,
+    cut_at_segments,
     device_for,
     field_of,
-    first_rows,
     on_host,
-    runs_of_segments,
+    parts_of,
+    require_known,
+    row_bounds,
+    tasks,
 )
 
 
-def _assign_chunk(
-    cost: Any, sizes: Any, first_item: int, options: dict[str, Any]
-) -> motes.Assignment:
+class LazyAssignment(Lazy, motes.Assignment):
+    pass
+
+
+@contextmanager
+def _blaming(where: str) -> Iterator[None]:
+    """A task's error counts from its own first item, so this says which that is."""
     try:
-        found = motes.assign(cost, sizes=sizes, **options)
+        yield
     except (motes.InvalidArgument, motes.Infeasible) as error:
-        raise type(error)(f"counting from item {first_item}: {error}") from None
-    parts = (getattr(found, field.name) for field in fields(found))
+        raise type(error)(f"{where}: {error}") from None
+
+
+def _assign_chunk(
+    cost: Any, sizes: Any, index: int, bounds: Array, options: dict[str, Any]
+) -> motes.Assignment:
+    with _blaming(f"counting from item {bounds[index]}"):
+        parts = parts_of(motes.assign(cost, sizes=sizes, **options)).values()
     return motes.Assignment(*(None if part is None else on_host(part) for part in parts))
 
 
@@ -44,7 +57,7 @@ def assign(
     sizes: object = None,
     check: bool = True,
     device: object = None,
-) -> Lazy:
+) -> LazyAssignment:
     """`motes.assign` of a batch (items, n, m), chunked by items.
 
     >>> import dask.array as da, motes.dask
@@ -62,36 +75,38 @@ def assign(
     empty = motes.assign(np.empty((0, *batch.shape[1:]), batch.dtype), **options)
     shapes = [None] * batch.numblocks[0]
     if sizes is not None:
+        require_known("cost", batch, [0])
         if (given := chunked_by_rows("sizes", sizes, 2)).shape != (len(batch), 2):
             raise motes.InvalidArgument(
                 f"sizes must have shape ({len(batch)}, 2), not {given.shape}"
             )
         shapes = chunks_of(given.rechunk({0: batch.chunks[0]}))
-    solved = [
-        delayed(_assign_chunk)(chunk, shape, first, {**options, "device": device})
-        for chunk, shape, first in zip(chunks_of(batch), shapes, first_rows(batch), strict=True)
-    ]
-    likes = {field.name: getattr(empty, field.name) for field in fields(empty)}
-    return Lazy(
-        motes.Assignment,
+    chunks, options["device"] = chunks_of(batch), device
+    bounds = row_bounds(batch, chunks)
+    solved = tasks(
+        _assign_chunk, ((chunk, shapes[i], i, bounds, options) for i, chunk in enumerate(chunks))
+    )
+    return LazyAssignment(
         **{
-            name: field_of(solved, name, batch.chunks[0], like)
-            for name, like in likes.items()
-            if like is not None
-        },
+            name: None if like is None else field_of(solved, name, batch.chunks[0], like)
+            for name, like in parts_of(empty).items()
+        }
     )
 
 
 def _find_in_event(
-    hits: Any, layers: Any, detector: motes.Detector | None, options: dict[str, Any]
+    hits: Any, layers: Any, detector: motes.Detector | None, where: str, options: dict[str, Any]
 ) -> motes.Tracks:
     if isinstance(hits, str | os.PathLike):
         from motes.files.events import read_event
         from motes.files.source import Source
 
-        event = read_event(Source(os.fspath(hits)))
+        where = os.fspath(hits)
+        event = read_event(Source(where))
         hits, layers = event.hits, event.layers
-    return motes.find_tracks(on_host(hits), layers, detector=detector, **options)
+    labels = None if layers is None else on_host(layers)
+    with _blaming(where):
+        return motes.find_tracks(on_host(hits), labels, detector=detector, **options)
 
 
 def _as_batch(parts: Sequence[motes.Tracks]) -> motes.Tracks:
@@ -106,22 +121,36 @@ def _as_batch(parts: Sequence[motes.Tracks]) -> motes.Tracks:
         ]
         return np.concatenate([np.zeros(skip, np.int64), *shifted])
 
-    special = {
+    special: dict[str, Any] = {
         "offsets": joined("offsets", "hits", 1),
         "hits": joined("hits", "labels"),
         "labels": joined("labels", "qopt"),
         "set_offsets": joined("set_offsets", "qopt", 1),
         "stray_hits": sum(part.stray_hits for part in parts),
     }
-    plain = (field.name for field in fields(motes.Tracks) if field.name not in special)
-    return motes.Tracks(
-        **special,
-        **{name: np.concatenate([getattr(part, name) for part in parts]) for name in plain},
+    plain: dict[str, Any] = {
+        name: np.concatenate([getattr(part, name) for part in parts])
+        for name in parts_of(parts[0]).keys() - special
+    }
+    return motes.Tracks(**special, **plain)
+
+
+def _find_in_batch(
+    hits: DaskArray, layers: Any, offsets: object, detector: Delayed | None, options: dict[str, Any]
+) -> Delayed:
+    if detector is None:
+        detector = delayed(motes.Detector.from_hits)(hits, layers)
+    hits, runs = cut_at_segments("events", hits, 0, offsets)
+    firsts = np.cumsum([0, *(len(run) - 1 for run in runs[:-1])])
+    calls = (
+        (chunk, None, detector, f"in the chunk from event {first}", {**options, "offsets": run})
+        for chunk, first, run in zip(chunks_of(hits), firsts, runs, strict=True)
     )
+    return tasks(_as_batch, [[tasks(_find_in_event, calls)]])[0]
 
 
 def find_tracks(
-    events: Iterable[object] | DaskArray,
+    events: Iterable[object] | os.PathLike[str] | DaskArray,
     layers: Any = None,
     *,
     detector: motes.Detector | None = None,
@@ -133,7 +162,7 @@ def find_tracks(
 
     Args:
         events: Arrays (n, 3), delayed arrays or paths of files, for a list of delayed `Tracks`. Or,
-            with `offsets`, one Dask array of all their hits, for one delayed `Tracks`.
+            for one delayed `Tracks`, one event, or with `offsets` a Dask array of all their hits.
         layers: Labels for the hits, in the same form. A file brings its own.
         detector: Without it, each event of a list learns its own. A Dask array is then gathered on
             one worker, to learn from.
@@ -143,21 +172,18 @@ def find_tracks(
     """
     motes.find_tracks(np.empty((0, 3)), detector=detector, **options)  # which checks them
     shared = delayed(detector, traverse=False) if detector is not None else None
-    if offsets is None and not isinstance(events, da.Array):
-        items = list(events)
-        labels = [None] * len(items) if layers is None else layers
-        return [
-            delayed(_find_in_event)(item, own, shared, {**options, "device": device})
-            for item, own in zip(items, labels, strict=True)
-        ]
-    hits = chunked_by_rows("events", events, 2)
-    options["device"] = device_for(hits, device)
-    if offsets is None:
-        return delayed(_find_in_event)(hits, layers, shared, options)
-    if shared is None:
-        shared = delayed(motes.Detector.from_hits)(hits, layers)
-    parts = [
-        delayed(_find_in_event)(hits[rows], None, shared, {**options, "offsets": bounds})
-        for rows, bounds in runs_of_segments(hits.chunks[0], offsets)
+    options["device"] = device_for(events, device) if isinstance(events, da.Array) else device
+    if offsets is not None:
+        return _find_in_batch(
+            chunked_by_rows("events", events, 2), layers, offsets, shared, options
+        )
+    if isinstance(events, str | os.PathLike | Delayed) or getattr(events, "ndim", 0) == 2:
+        return delayed(_find_in_event)(events, layers, shared, "the event", options)
+    items = list(events)
+    labels = [None] * len(items) if layers is None else list(layers)
+    if len(labels) != len(items):
+        raise motes.InvalidArgument(f"layers has {len(labels)} items for {len(items)} events")
+    return [
+        delayed(_find_in_event)(item, labels[i], shared, f"event {i}", options)
+        for i, item in enumerate(items)
     ]
-    return delayed(_as_batch)(parts)

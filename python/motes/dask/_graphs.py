@@ -1,48 +1,78 @@
 """Between Dask's collections and the engines' arguments and results."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
+from uuid import uuid4
 
 import dask
 import dask.array as da
 import numpy as np
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import DataNode, List, Task, TaskRef
 
 import motes
-from motes._libraries import Array
+from motes._libraries import NUMPY, Array
 
-Delayed: TypeAlias = Any
 DaskArray: TypeAlias = Any
 
 
 class Lazy:
-    """Stands for an engine's result, with Dask arrays as its fields."""
-
-    def __init__(self, kind: type, **parts: object) -> None:
-        self._kind = kind
-        self._names = [field.name for field in fields(kind)]
-        vars(self).update(dict.fromkeys(self._names), **parts)
+    """Mixed into an engine's result, the last base, whose fields are then Dask collections."""
 
     def compute(self, **options: Any) -> Any:
-        """The whole result, on this machine."""
-        return self._kind(*dask.compute(*self._parts(), **options))
+        """The engine's own result, on this machine."""
+        return type(self).__bases__[-1](*dask.compute(*parts_of(self).values(), **options))
 
-    def persist(self, **options: Any) -> "Lazy":
+    def persist(self, **options: Any) -> Self:
         """The same result, computed and left on the workers."""
-        kept = dask.persist(*self._parts(), **options)
-        return Lazy(self._kind, **dict(zip(self._names, kept, strict=True)))
-
-    def _parts(self) -> list[object]:
-        return [getattr(self, name) for name in self._names]
+        return type(self)(*dask.persist(*parts_of(self).values(), **options))
 
     def __repr__(self) -> str:
-        return f"Lazy({self._kind.__name__})"
+        names = (name for name, part in parts_of(self).items() if part is not None)
+        return f"{type(self).__name__}({', '.join(names)})"
+
+
+def parts_of(result: Any) -> dict[str, Any]:
+    return {field.name: getattr(result, field.name) for field in fields(result)}
+
+
+def _layer(
+    function: Callable[..., object], calls: Iterable[Sequence[object]], rank: int = 1
+) -> tuple[str, Any]:
+    """The name and graph of a task for each call, keyed as the chunks of rows of an array."""
+    name = f"{function.__name__.strip('_')}-{uuid4().hex}"
+    sources = {}
+
+    def argument(value: Any) -> object:
+        if type(value) is list:
+            return List(*map(argument, value))
+        if not isinstance(value, Delayed):
+            return DataNode(None, value)
+        sources[value.__dask_layers__()] = value
+        return TaskRef(value.key)
+
+    layer = {}
+    for index, call in enumerate(calls):
+        key = (name, index, *[0] * (rank - 1))
+        layer[key] = Task(key, function, *map(argument, call))
+    return name, HighLevelGraph.from_collections(name, layer, list(sources.values()))
+
+
+def tasks(function: Callable[..., object], calls: Iterable[Sequence[object]]) -> list[Delayed]:
+    """`delayed(function)(*call)` for each, where a call may hold delayed values and lists of them.
+
+    They share one layer. With a layer each, building a graph takes time in the square of its size.
+    """
+    name, graph = _layer(function, calls)
+    return [Delayed(key, graph, layer=name) for key in graph.layers[name]]
 
 
 def on_host(chunk: Any) -> Array:
     """Chunks may be CuPy's, which refuse to convert themselves."""
-    return np.asarray(chunk.get() if hasattr(chunk, "__cuda_array_interface__") else chunk)
+    return NUMPY.adopt(chunk.get() if hasattr(chunk, "__cuda_array_interface__") else chunk)
 
 
 def device_for(array: DaskArray, device: object) -> object:
@@ -50,14 +80,24 @@ def device_for(array: DaskArray, device: object) -> object:
     return "cuda" if device is None and hasattr(array._meta, "__cuda_array_interface__") else device
 
 
-def chunked_by_rows(name: str, array: object, rank: int) -> DaskArray:
-    chunked = da.asarray(array)
-    if chunked.ndim != rank:
-        raise motes.InvalidArgument(f"{name} must be {rank}-D, but its shape is {chunked.shape}")
-    if np.isnan(chunked.shape).any():
+def require_known(name: str, array: DaskArray, axes: Iterable[int]) -> None:
+    if any(np.isnan(array.shape[axis]) for axis in axes):
         raise motes.InvalidArgument(
             f"{name} has chunks of unknown size; call compute_chunk_sizes()"
         )
+
+
+def as_dask(array: object) -> DaskArray:
+    """Dask takes its own collections and NumPy's likes, but not a pandas table or a tensor."""
+    is_taken = dask.is_dask_collection(array) or isinstance(getattr(array, "dtype", 0), np.dtype)
+    return da.asarray(array if is_taken else on_host(array))
+
+
+def chunked_by_rows(name: str, array: object, rank: int) -> DaskArray:
+    chunked = as_dask(array)
+    if chunked.ndim != rank:
+        raise motes.InvalidArgument(f"{name} must be {rank}-D, but its shape is {chunked.shape}")
+    require_known(name, chunked, range(1, rank))
     return chunked.rechunk(dict.fromkeys(range(1, rank), -1))
 
 
@@ -65,29 +105,34 @@ def chunks_of(array: DaskArray) -> list[Delayed]:
     return list(array.to_delayed().ravel())
 
 
-def first_rows(array: DaskArray) -> list[int]:
-    return np.cumsum([0, *array.chunks[0][:-1]]).tolist()  # type: ignore[no-any-return]
+def _bounds(lengths: Sequence[int]) -> Array:
+    return np.cumsum([0, *lengths])
 
 
-def runs_of_segments(lengths: Sequence[int], offsets: object) -> list[tuple[slice, Array]]:
-    """Grows each chunk to the end of its last segment. Returns its rows, and its own offsets."""
+def row_bounds(array: DaskArray, chunks: Sequence[Delayed]) -> Delayed:
+    """Each chunk's first row, and then the number of rows."""
+    is_known = not np.isnan(array.shape[0])
+    lengths = array.chunks[0] if is_known else tasks(len, zip(chunks))
+    return tasks(_bounds, [[lengths]])[0]
+
+
+def cut_at_segments(
+    name: str, array: DaskArray, axis: int, offsets: object
+) -> tuple[DaskArray, list[Array]]:
+    """Grows each chunk to the end of its last segment. Also returns each chunk's own offsets."""
+    require_known(name, array, [axis])
     bounds = on_host(offsets)
-    motes.sum(np.empty((sum(lengths), 0)), offsets=bounds)  # which checks them
-    inner = np.searchsorted(bounds, np.cumsum(lengths)[:-1])
+    motes.sum(np.empty((array.shape[axis], 0)), offsets=bounds)  # which checks them
+    inner = np.searchsorted(bounds, np.cumsum(array.chunks[axis])[:-1])
     cuts = [0, *sorted({*inner.tolist(), len(bounds) - 1} - {0} or {0})]
-    return [
-        (slice(int(bounds[first]), int(bounds[end])), bounds[first : end + 1] - bounds[first])
-        for first, end in pairwise(cuts)
-    ]
+    runs = [bounds[first : end + 1] - bounds[first] for first, end in pairwise(cuts)]
+    return array.rechunk({axis: tuple(int(run[-1]) for run in runs)}), runs
 
 
 def field_of(
     results: Sequence[Delayed], name: str, lengths: Sequence[float], like: Array
 ) -> DaskArray:
     """One field of a result for each chunk, end to end. `like` has its type and its later axes."""
-    return da.concatenate(
-        [
-            da.from_delayed(getattr(result, name), (length, *like.shape[1:]), like.dtype)
-            for result, length in zip(results, lengths, strict=True)
-        ]
-    )
+    label, graph = _layer(getattr, ((result, name) for result in results), like.ndim)
+    chunks = (tuple(lengths), *((extent,) for extent in like.shape[1:]))
+    return da.Array(graph, label, chunks, meta=like)

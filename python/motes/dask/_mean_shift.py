@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from operator import getitem
 from typing import Any, Literal
 
 import numpy as np
@@ -7,9 +8,13 @@ from dask import delayed
 import motes
 from motes._libraries import Array
 from motes._mean_shift import Problem
-from motes.dask._graphs import Lazy, chunked_by_rows, device_for, field_of, on_host
+from motes.dask._graphs import Lazy, chunked_by_rows, device_for, field_of, on_host, tasks
 
 _PER_SEED = ("shifted", "converged", "iterations")
+
+
+class LazyClusters(Lazy, motes.Clusters):
+    pass
 
 
 def _problem(points: Any, seeds: Any, weights: Any, template: Problem) -> Problem:
@@ -36,12 +41,12 @@ def mean_shift(
     *,
     kernel: Literal["flat", "gaussian"] = "flat",
     cutoff: float = 3.0,
-    seeds: object = None,
+    seeds: Any = None,
     weights: object = None,
     tol: float = 1e-3,
     max_iter: int = 300,
     device: object = None,
-) -> Lazy:
+) -> LazyClusters:
     """`motes.mean_shift`, with the seeds shared among as many tasks as `points` has chunks.
 
     Every worker holds all the points.
@@ -53,11 +58,10 @@ def mean_shift(
     """
     cloud = chunked_by_rows("points", points, 2)
     nothing = np.empty((0, cloud.shape[1]), cloud.dtype)
-    no_seeds = (
-        seeds
-        if seeds is None or isinstance(seeds, str)
-        else nothing.astype(getattr(seeds, "dtype", float))
-    )
+    no_seeds = seeds
+    if seeds is not None and not isinstance(seeds, str):
+        seeds = chunked_by_rows("seeds", seeds, 2)
+        no_seeds = nothing.astype(seeds.dtype)
     template = Problem(
         nothing, bandwidth, kernel, cutoff, no_seeds, None, None, None, tol, max_iter, None
     )
@@ -66,15 +70,16 @@ def mean_shift(
     template = template._replace(device=device_for(cloud, device))
     problem = delayed(_problem)(cloud, seeds, weights, delayed(template, traverse=False))
     count = cloud.numblocks[0]
-    shares = [delayed(Problem.solve)(problem, (index, count)) for index in range(count)]
-    merged = delayed(_merged)(problem, [share[1] for share in shares])
-    climbed = [share[0] for share in shares]
-    return Lazy(
-        motes.Clusters,
-        labels=field_of([merged], "labels", [len(cloud)], empty.labels),
+    shares = tasks(Problem.solve, ((problem, (index, count)) for index in range(count)))
+    climbed, modes = (tasks(getitem, ((share, part) for share in shares)) for part in (0, 1))
+    (merged,) = tasks(_merged, [(problem, modes)])
+    return LazyClusters(
+        labels=field_of([merged], "labels", cloud.shape[:1], empty.labels),
         centers=field_of([merged], "centers", [np.nan], empty.centers),
         counts=field_of([merged], "counts", [np.nan], empty.counts),
         bandwidth=merged.bandwidth,
+        set_offsets=None,
+        seed_offsets=None,
         **{
             name: field_of(climbed, name, [np.nan] * count, getattr(empty, name))
             for name in _PER_SEED

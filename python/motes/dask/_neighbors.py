@@ -6,29 +6,35 @@ just what one machine would.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
-from dask import delayed
+from dask.delayed import Delayed
 
 import motes
+from motes._arrays import Argument
 from motes._libraries import Array
+from motes.dask._exchange import Mail, exchanged
 from motes.dask._graphs import (
     DaskArray,
-    Delayed,
     Lazy,
     chunked_by_rows,
     chunks_of,
     device_for,
     field_of,
-    first_rows,
     on_host,
+    row_bounds,
+    tasks,
 )
 from motes.dask._space import Cut, Frame, cut_up, route
 
 _SAMPLES_PER_PART = 1024
 _PER_PAIR = ("indices", "shifts", "distances", "vectors")
+
+
+class LazyNeighbors(Lazy, motes.Neighbors):
+    pass
 
 
 @dataclass
@@ -38,8 +44,7 @@ class _Partition:
     cuts: Cut | None
 
 
-@dataclass
-class _Parcel:
+class _Parcel(NamedTuple):
     """What one chunk sends to one part."""
 
     points: Array
@@ -47,8 +52,7 @@ class _Parcel:
     is_owned: Array
 
 
-@dataclass
-class _Rows:
+class _Rows(NamedTuple):
     """Some rows of the list, each whole."""
 
     rows: Array
@@ -61,84 +65,88 @@ class _Rows:
     def taken(self, chosen: Array, starts: Array) -> "_Rows":
         """`starts` is where each row's entries begin."""
         counts = self.counts[chosen]
-        taken = _Rows(self.rows[chosen], counts)
-        if self.indices is not None:
-            entries = np.repeat(starts[chosen] - _starts(counts), counts)
-            entries += np.arange(len(entries))
-            for name in _PER_PAIR:
-                if (column := getattr(self, name)) is not None:
-                    setattr(taken, name, column.take(entries, axis=0))
-        return taken
+        if self.indices is None:
+            return _Rows(self.rows[chosen], counts)
+        entries = np.repeat(starts[chosen] - _starts(counts), counts)
+        entries += np.arange(len(entries))
+        per_pair = (None if column is None else column.take(entries, 0) for column in self[2:])
+        return _Rows(self.rows[chosen], counts, *per_pair)
 
 
 def _starts(counts: Array) -> Array:
     return np.cumsum(counts) - counts
 
 
-def _survey(chunk: Any, first_row: int, share: float) -> tuple[Array, float]:
+def _survey(chunk: Any, index: int, bounds: Array) -> tuple[Array, float]:
     """A sample of the points, and their largest magnitude."""
-    points = on_host(chunk)
+    points, first_row = on_host(chunk), bounds[index]
     if not (finite := np.isfinite(points)).all():
         row, column = np.argwhere(~finite)[0]
         raise motes.InvalidArgument(
             f"points has {points[row, column]} at row {first_row + row}, column {column}; "
             "coordinates must be finite"
         )
-    chosen = np.random.default_rng(first_row).random(len(points)) < share
+    share = _SAMPLES_PER_PART * (len(bounds) - 1) / max(bounds[-1], 1)
+    chosen = np.random.default_rng(index).random(len(points)) < share
     return points[chosen].astype(np.float64), float(np.abs(points, dtype=np.float64).max(initial=0))
 
 
 def _partition(
-    surveys: Sequence[tuple[Array, float]], frame: Frame, radius: float, epsilon: float
+    surveys: Sequence[tuple[Array, float]], frame: Frame, radius: float, float_type: str
 ) -> _Partition:
     samples, magnitudes = zip(*surveys, strict=True)
-    # Wider than the radius by far more than the distance test, or the frame, can round.
-    size = (
-        max(magnitudes) + radius + np.abs(np.linalg.inv(frame.from_cartesian)[frame.periodic]).sum()
-    )
-    reach = frame.reach(radius + 16 * len(frame.periodic) * epsilon * size)
+    # Wider than the radius by far more than the distance test, or the frame, can round. In open
+    # space they round only differences, so there a far origin or a stray point costs nothing.
+    size, limits = radius, np.finfo(float_type)
+    if frame.periodic.any():
+        size += max(magnitudes) + np.abs(np.linalg.inv(frame.from_cartesian)[frame.periodic]).sum()
+    slack = 16 * len(frame.periodic) * float(limits.eps) * size + float(limits.tiny)
+    reach = frame.reach(radius + slack)
     sample = frame.places(np.concatenate(samples))
     return _Partition(frame, reach, cut_up(sample, len(surveys), reach))
 
 
-def _send(chunk: Any, first_row: int, partition: _Partition) -> list[_Parcel]:
+def _send(chunk: Any, index: int, bounds: Array, partition: _Partition) -> Mail:
     points, reach = on_host(chunk), partition.reach
     places, origins = partition.frame.with_images(partition.frame.places(points), reach)
-    owned = route(partition.cuts, places, np.arange(len(points)), 0 * reach)
-    needed = route(partition.cuts, places, np.arange(len(places)), reach)
+    owners = np.empty(len(points), np.int32)
+    for part, own in enumerate(route(partition.cuts, places, np.arange(len(points)), 0 * reach)):
+        owners[own] = part
     parcels = []
-    for own, near in zip(owned, needed, strict=True):
-        rows = np.unique(origins[near])
-        parcels.append(
-            _Parcel(points[rows], first_row + rows, np.isin(rows, own, assume_unique=True))
-        )
-    return parcels
+    for part, near in enumerate(route(partition.cuts, places, np.arange(len(places)), reach)):
+        rows = np.sort(origins[near], kind="stable")
+        rows = rows[np.diff(rows, prepend=-1) > 0]
+        parcels.append(_Parcel(points[rows], bounds[index] + rows, owners[rows] == part))
+    return Mail(parcels)
 
 
-def _search(
-    parcels: Sequence[_Parcel], radius: float, index_type: type | None, options: dict[str, Any]
-) -> list[_Rows]:
+def _search(mail: Mail, radius: float, index_type: Any, options: dict[str, Any]) -> Mail:
     """The rows for each chunk. Without an `index_type` they are only counted."""
+    parcels: list[_Parcel] = mail.parcels
     points = np.concatenate([parcel.points for parcel in parcels])
     rows = np.concatenate([parcel.rows for parcel in parcels])
     if index_type is None:
         found = _Rows(rows, motes.count_neighbors(points, radius, **options))
     else:
+        if rows.max(initial=0) > np.iinfo(index_type).max:
+            raise motes.InvalidArgument("points has over 2**31 rows; call compute_chunk_sizes()")
         near = motes.neighbors(points, radius, **options)
-        indices = rows.astype(index_type)[near.indices]
+        indices = rows.astype(index_type).take(near.indices)
         found = _Rows(
             rows, np.diff(near.offsets), indices, near.shifts, near.distances, near.vectors
         )
     starts = _starts(found.counts)
     firsts = _starts([len(parcel.rows) for parcel in parcels])
-    return [
-        found.taken(first + np.flatnonzero(parcel.is_owned), starts)
-        for parcel, first in zip(parcels, firsts, strict=True)
-    ]
+    return Mail(
+        [
+            found.taken(first + np.flatnonzero(parcel.is_owned), starts)
+            for parcel, first in zip(parcels, firsts, strict=True)
+        ]
+    )
 
 
-def _in_order(pieces: Sequence[_Rows]) -> _Rows:
-    columns = zip(*(vars(piece).values() for piece in pieces), strict=True)
+def _in_order(mail: Mail) -> _Rows:
+    columns = zip(*mail.parcels, strict=True)
     joined = _Rows(*(None if parts[0] is None else np.concatenate(parts) for parts in columns))
     return joined.taken(np.argsort(joined.rows, kind="stable"), _starts(joined.counts))
 
@@ -146,24 +154,15 @@ def _in_order(pieces: Sequence[_Rows]) -> _Rows:
 def _rows_by_chunk(
     points: DaskArray, radius: float, index_type: type | None, options: dict[str, Any]
 ) -> list[Delayed]:
-    chunks, firsts = chunks_of(points), first_rows(points)
-    count = len(chunks)
-    share = _SAMPLES_PER_PART * count / max(len(points), 1)
+    chunks = chunks_of(points)
+    bounds = row_bounds(points, chunks)
     frame = Frame.of(options["cell"], options["periodic"], points.shape[1])
-    epsilon = np.finfo(np.float32 if points.dtype.itemsize <= 4 else np.float64).eps
-    surveys = [
-        delayed(_survey)(chunk, first, share) for chunk, first in zip(chunks, firsts, strict=True)
-    ]
-    partition = delayed(_partition)(surveys, frame, radius, float(epsilon))
-    sent = [
-        delayed(_send, nout=count)(chunk, first, partition)
-        for chunk, first in zip(chunks, firsts, strict=True)
-    ]
-    found = [
-        delayed(_search, nout=count)(list(parcels), radius, index_type, options)
-        for parcels in zip(*sent, strict=True)
-    ]
-    return [delayed(_in_order)(list(pieces)) for pieces in zip(*found, strict=True)]
+    float_type = Argument("points", np.empty(0, points.dtype)).float_type
+    surveys = tasks(_survey, ((chunk, i, bounds) for i, chunk in enumerate(chunks)))
+    (partition,) = tasks(_partition, [(surveys, frame, radius, float_type)])
+    sent = tasks(_send, ((chunk, i, bounds, partition) for i, chunk in enumerate(chunks)))
+    found = tasks(_search, ((mail, radius, index_type, options) for mail in exchanged(sent)))
+    return tasks(_in_order, zip(exchanged(found)))
 
 
 def _prepared(
@@ -207,7 +206,7 @@ def neighbors(
     distances: bool = False,
     vectors: bool = False,
     device: object = None,
-) -> Lazy:
+) -> LazyNeighbors:
     """`motes.neighbors` of points (n, d). A chunk of the result has the rows of a chunk of points.
 
     >>> import dask.array as da, motes.dask
@@ -219,14 +218,14 @@ def neighbors(
     cloud, options, empty = _prepared(
         points, radius, cell, periodic=periodic, device=device, **contents
     )
-    index_type = np.int32 if len(cloud) < 2**31 else np.int64
+    index_type = np.int64 if cloud.shape[0] >= 2**31 else np.int32
     empty.indices = np.empty(0, index_type)
     rows = _rows_by_chunk(cloud, float(radius), index_type, options)
     counts = field_of(rows, "counts", cloud.chunks[0], empty.offsets)
-    columns = {
-        name: field_of(rows, name, [np.nan] * len(rows), like)
-        for name in _PER_PAIR
-        if (like := getattr(empty, name)) is not None
+    likes = {name: getattr(empty, name) for name in _PER_PAIR}
+    columns: dict[str, Any] = {
+        name: None if like is None else field_of(rows, name, [np.nan] * len(rows), like)
+        for name, like in likes.items()
     }
     offsets = da.concatenate([np.zeros(1, np.int64), counts.cumsum(axis=0)])
-    return Lazy(motes.Neighbors, offsets=offsets, overflow=False, first_row=0, **columns)
+    return LazyNeighbors(offsets=offsets, overflow=False, required=None, first_row=0, **columns)

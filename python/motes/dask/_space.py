@@ -35,7 +35,7 @@ class Frame:
         return radius * np.linalg.norm(self.from_cartesian, axis=0)
 
     def with_images(self, places: Array, reach: Array) -> tuple[Array, Array]:
-        """Adds copies of the places near a periodic face, beyond the other. Returns their rows too."""
+        """Copies the places near a periodic face to beyond the other. Returns their rows too."""
         rows = np.arange(len(places))
         for axis in np.flatnonzero(self.periodic):
             step = np.eye(len(reach))[axis]
