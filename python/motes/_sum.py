@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +15,8 @@ _FLOATS = ("float16", "bfloat16", "float32", "float64")
 _INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 # Up to this many values, setting a call up takes longer than adding them.
 _FEW = 4096
+# A NumPy array that must be converted or gathered goes in pieces of this size, not all at once.
+_PIECE = 2**20
 _SCALAR_TYPES = {np.dtype(kind): kind for kind in (np.float32, np.float64)}
 
 
@@ -38,6 +40,14 @@ def _narrowed(library: Library, totals: Array, name: str) -> Array:
         if not limits.min <= int(totals.min()) <= int(totals.max()) <= limits.max:
             raise _motes.Overflow(f"a sum does not fit in {name}")
     return library.contiguous(totals, name)
+
+
+def _goes_in_pieces(values: Argument) -> bool:
+    x = values.array
+    if values.library is not NUMPY or x.size <= 16 * _PIECE:
+        return False
+    is_dense = x.transpose(np.argsort(x.strides)).flags.f_contiguous
+    return not (is_dense and x.flags.aligned and x.dtype == values.summand_type)
 
 
 def summed_axes(axis: int | Sequence[int] | None, rank: int, has_offsets: bool) -> list[int]:
@@ -107,6 +117,8 @@ def sum(
         name = type_name(dtype)
     else:
         name = "int64" if values.is_integer and values.dtype != "uint64" else values.dtype
+    if is_whole and (name in _FLOATS or values.is_integer) and _goes_in_pieces(values):
+        return np.dtype(name).type(Accumulator().add(x, device=device).value(name))
     caller = Caller(values, device)
     bounds = None if offsets is None else Argument("offsets", offsets)
     if is_whole:
@@ -156,11 +168,18 @@ class Accumulator:
     def add(self, x: object, *, device: object = None) -> Self:
         """Adds all of `x`, from any device, and returns the accumulator."""
         values = Argument("x", x)
-        values.array = values.library.flat(values.array)
-        caller = Caller(values, device)
-        self._native.merge(
-            _motes.Accumulator.of(caller.lend(values, values.summand_type), caller.setting)
-        )
+        caller, dtype = Caller(values, device), values.summand_type
+        pieces: Iterable[Array]
+        if _goes_in_pieces(values):
+            flags: Any = ["external_loop", "buffered"]
+            pieces = np.nditer(values.array, flags, op_dtypes=[dtype], buffersize=_PIECE)
+        else:
+            pieces = [values.library.flat(values.array)]
+        total = _motes.Accumulator()  # so that an interrupted call adds nothing
+        for piece in pieces:
+            values.array = piece
+            total.merge(_motes.Accumulator.of(caller.lend(values, dtype), caller.setting))
+        self._native.merge(total)
         return self
 
     def value(self, dtype: object = np.float64) -> Any:

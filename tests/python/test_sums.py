@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import tracemalloc
 from fractions import Fraction
 
 import motes
@@ -99,6 +100,26 @@ def test_integers_are_exact_or_raise(device):
 def test_bad_options(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         motes.sum(np.ones((2, 2)), **options)
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: x,
+        lambda x: x[::-1, ::2].T,
+        lambda x: x.astype(">f4"),
+        lambda x: x.astype(np.float16),
+        lambda x: np.broadcast_to(x[0].astype(np.float64), x.shape),
+    ],
+)
+def test_a_large_array_is_not_copied_whole(device, rng, view):
+    x = view(rng.integers(200, size=(6000, 6000), dtype=np.uint8))
+    tracemalloc.start()
+    total = motes.sum(x, dtype=np.float64, device=device)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert total == x.sum(dtype=np.float64)
+    assert peak < x.size
 
 
 def test_empty_sums():
