@@ -1,5 +1,6 @@
 """Detections into trajectories."""
 
+import sys
 import threading
 import warnings
 from collections.abc import Sequence
@@ -66,24 +67,27 @@ def _rules(search_range: Any, memory: int, cell: object, periodic: object) -> tu
 def _is_too_dense(links: int, ambiguous: int) -> bool:
     if links < _FEWEST_LINKS_TO_JUDGE or ambiguous < _TOO_MANY_FLAGGED * links:
         return False
+    level = 1  # of the first caller outside the package, however many layers lie between
+    while sys._getframe(level - 1).f_globals.get("__name__", "").startswith("motes."):
+        level += 1
     warnings.warn(
         f"{ambiguous / links:.0%} of the links have a close rival, so many are likely wrong: "
         "the detections are too dense for how far they move between frames",
         CrowdingWarning,
-        stacklevel=3,
+        stacklevel=level,
     )
     return True
 
 
-def _frame_numbers(frames: object) -> Argument:
+def _frame_numbers(name: str, frames: object) -> Argument:
     """Tables often hold whole numbers as floats."""
-    given = Argument("frames", frames)
+    given = Argument(name, frames)
     if given.is_integer:
         return given
     values = given.array
     if not bool(((values == values.round()) & (abs(values) < 2.0**53)).all()):
-        raise _motes.InvalidArgument("frames must be whole numbers")
-    return Argument("frames", given.library.contiguous(values, "int64"))
+        raise _motes.InvalidArgument(f"{name} must hold whole numbers")
+    return Argument(name, given.library.contiguous(values, "int64"))
 
 
 def link(
@@ -117,7 +121,7 @@ def link(
     caller = Caller(points, device)
     arrays, links, ambiguous = _motes.link(
         caller.lend(points, points.float_type),
-        caller.lend(_frame_numbers(frames), "int64"),
+        caller.lend(_frame_numbers("frames", frames), "int64"),
         _rules(search_range, memory, cell, periodic),
         caller.setting,
     )
@@ -151,7 +155,9 @@ class Linker:
         self._has_warned = False
         self._lock = threading.Lock()
 
-    def step(self, positions: object, frame: int | None = None, predicted: object = None) -> Links:
+    def step(
+        self, positions: object, frame: float | None = None, predicted: object = None
+    ) -> Links:
         """Links one frame.
 
         Args:
@@ -161,6 +167,8 @@ class Linker:
         """
         points, expected = Argument("positions", positions), optional("predicted", predicted)
         dtype = common_float_type(points, expected)
+        if frame is not None and not isinstance(frame, int):
+            frame = _frame_numbers("frame", frame).array.item()
         caller = Caller(points, self._device)
         with self._lock:
             arrays, links, ambiguous = self._native.step(

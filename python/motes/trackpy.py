@@ -98,7 +98,14 @@ def _coordinates(table: "DataFrame", pos_columns: Sequence[str] | None) -> Array
     names = (
         (["z", "y", "x"] if "z" in table else ["y", "x"]) if pos_columns is None else pos_columns
     )
-    return np.column_stack([table[name].to_numpy(np.float64, na_value=np.nan) for name in names])
+    places = np.column_stack([table[name].to_numpy(np.float64, na_value=np.nan) for name in names])
+    if not (finite := np.isfinite(places)).all():  # the engine would count the sorted rows
+        row, column = np.argwhere(~finite)[0].tolist()
+        raise motes.InvalidArgument(
+            f"column {names[column]!r} has {places[row, column]} at index {table.index[row]}; "
+            "coordinates must be finite"
+        )
+    return places
 
 
 def link_iter(

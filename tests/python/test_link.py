@@ -111,6 +111,23 @@ def test_keywords_are_accepted_or_refused_by_name(rng):
     assert len(motes.trackpy.link(table.iloc[:0], 3).particle) == 0
 
 
+def test_errors_and_warnings_point_at_the_users_own(rng):
+    table = movie(rng)
+    with pytest.warns(motes.CrowdingWarning) as caught:
+        motes.trackpy.link(table.assign(x=table.x % 3, y=table.y % 3), 3)
+    assert [warning.filename for warning in caught] == [__file__]
+    table.loc[table.index[9], "x"] = np.nan
+    with pytest.raises(ValueError, match=f"'x' has nan at index {table.index[9]};"):
+        motes.trackpy.link(table, 3)
+
+
+def test_a_linker_takes_a_float_columns_frame_numbers():
+    linker = motes.Linker(1.0)
+    assert [linker.step([[0]], frame).track[0] for frame in np.array([0.0, 1, 5])] == [0, 0, 1]
+    with pytest.raises(ValueError, match="whole numbers"):
+        linker.step([[0]], 6.5)
+
+
 def test_each_library_gets_its_own_kind(kind):
     positions = kind.make(np.array([[9.9], [0.1], [5]], np.float32))
     found = motes.link(positions, kind.make(np.array([0, 1, 1], np.float32)), 1.0, cell=[10])
