@@ -86,6 +86,7 @@ def test_an_untidy_table_reads_as_the_clean_one(read, form):
     [
         ("", "is empty"),
         ("Dear all,\nno data today\n", "no rows of numbers"),
+        ("x,y\n#N/A,0\n", "no rows of numbers"),
         ("<html>Not found</html>", "no rows of numbers"),
         ("x,y\n1,2\n\n# note\n3,abc\n5,6\n", "line 5, column y: 'abc' is not a number"),
         ("x,y\nn/a,n/a\n3,4\n", "line 2, column x: 'n/a' is not a number"),
@@ -98,6 +99,9 @@ def test_an_untidy_table_reads_as_the_clean_one(read, form):
         ("x,y\n1,2\n3\n5,6\n", "line 3: 1 cell"),
         ("x,y\n1,2,3\n4,5\n6,7\n", "line 2: 3 cells"),
         ("x,y\n1,5,2,5\n3,5,4,5\n", "line 1: the header has 2 names but rows have 4 cells"),
+        ("x y z\n1 2\n3 4\n", "line 1: the header has 3 names but rows have 2 cells"),
+        ("x\n1,5\n2,5\n# end\n", "are the commas decimal"),
+        ("Run\nx y\nnm nm\n1\n2\n", "line 2: 2 cells"),
         ("x\n1,5\n2,5\n", "are the commas decimal"),
         ('x,y\n"1,234",2\n3,4\n', "line 2, column x: '1,234' is not a plain number"),
         ("x;y\n1,5;2\n1.234;4\n", "line 3, column x: '1.234' has a point among decimal commas"),

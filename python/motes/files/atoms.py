@@ -1,6 +1,7 @@
 """Snapshots of atoms, with their cells, through ASE."""
 
 import io
+import re
 from dataclasses import dataclass
 from itertools import islice, pairwise
 from typing import Any, TypeAlias
@@ -9,11 +10,12 @@ import pyarrow as pa
 
 from motes.files import cells
 from motes.files.errors import require_extra
-from motes.files.source import Source, lines_of
+from motes.files.source import MOST_COLUMNS, Source, lines_of
 from motes.files.table import Numbers, Table
 
 _FORMATS = {".xyz": "xyz", ".extxyz": "xyz", ".gro": "gro", ".lammpstrj": "lammps"}
 _LAMMPS_START = b"ITEM: "
+_TOO_FEW_ATOMS = "it has fewer atoms than it says"
 
 # ASE's Atoms, and the columns that say what each one is.
 _Frame: TypeAlias = tuple[Any, dict[str, Any]]
@@ -67,6 +69,15 @@ def _parse(lines: list[str], format: str, frame: int = 0) -> Any:
 
 
 def _read_xyz(lines: list[str], frame: int) -> _Frame:
+    # ASE would count up to any number that a frame claims, of atoms or of columns.
+    rest = (line for line in lines if not line.lstrip().startswith("VEC"))
+    for _ in range(frame + 1):
+        count = int(next(rest))
+        comment, *rows = list(islice(rest, count + 1)) or [""]
+        if len(rows) < count:
+            raise ValueError(_TOO_FEW_ATOMS)
+    if sum(map(int, re.findall(r":[RISL]:(\d+)", comment))) > MOST_COLUMNS:
+        raise ValueError(f"its Properties have over {MOST_COLUMNS:,} columns")
     atoms = _parse(lines, "extxyz", frame)
     return atoms, {"symbol": atoms.get_chemical_symbols()}
 
@@ -90,7 +101,7 @@ def _read_lammps(lines: list[str], frame: int) -> _Frame:
     table = next(i for i in range(start, end) if lines[i].startswith("ITEM: ATOMS"))
     preamble, header, rows = lines[start:table], lines[table], lines[table + 1 : end]
     if len(rows) < int(preamble[preamble.index("ITEM: NUMBER OF ATOMS") + 1]):
-        raise ValueError("it has fewer atoms than it says")
+        raise ValueError(_TOO_FEW_ATOMS)
     names = header.split()
     # ASE insists on elements, which no engine needs and a dump need not have.
     if "element" not in names:

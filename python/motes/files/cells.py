@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 INTEGER = r"[+-]?[0-9]+"
 FRACTION = r"[+-]?[0-9]*\.[0-9]+(?:e[+-]?[0-9]+)?"
-NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity|nan)"
+NUMBER = r"[+-]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity|nan)"
 # Any number that a person would recognise, whichever marks it has. It may still be refused.
 FIGURE = rf"(?:{NUMBER}|[+−-]?[0-9]+(?:[.,'\xa0][0-9]+)+(?:e[+-]?[0-9]+)?)"
 DECIMAL_COMMA = r"[+-]?[0-9]+,[0-9]+(?:e[+-]?[0-9]+)?"

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from motes.files.cells import is_a
 from motes.files.costs import Costs, costs_of_table, sparse_costs
 from motes.files.reader import is_binary, read_array, read_table
 from motes.files.rows import Row
@@ -18,7 +19,6 @@ _MARKET_BANNER = (
     r"%%matrixmarket matrix (array|coordinate) (real|double|integer|pattern)"
     r" (general|symmetric|skew-symmetric)"
 )
-_MOST_ROWS = 2**31 - 1
 
 
 def read_costs(source: Source, wanted: Sequence[str] | None = None) -> Costs:
@@ -71,9 +71,7 @@ def _indices(entries: Table, shape: tuple[int, int]) -> list[Numbers]:
 
 
 def _is_size(row: Row, length: int) -> bool:
-    return len(row.cells) == length and all(
-        cell.isdecimal() and int(cell) <= _MOST_ROWS for cell in row.cells
-    )
+    return len(row.cells) == length and all(is_a("[0-9]{1,18}", cell) for cell in row.cells)
 
 
 def _is_or_library(source: Source) -> bool:
@@ -93,6 +91,7 @@ def _read_or_library(source: Source) -> Costs:
     size = int(header.cells[0])
     words = _words_after(source, header)
     if len(words) != size**2 and all(len(row.cells) == 3 for row in rows):
+        source.limit_shape((size, size))
         entries = _entries(source, words, len(words) // 3, 3)
         values = entries.numbers(2, "infinite", integers=True)
         i, j = _indices(entries, (size, size))
@@ -113,6 +112,7 @@ def _read_matrix_market(source: Source) -> Costs:
     height, width, *stored = map(int, header.cells)
     if symmetry != "general" and height != width:
         raise source.error(f"a {symmetry} matrix must be square", header.line)
+    source.limit_shape((height, width))
     words = _words_after(source, header)
     sign = -1 if symmetry == "skew-symmetric" else 1
     if is_dense:

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from itertools import pairwise
 
 from motes.files import cells
 from motes.files.cells import is_a
@@ -59,7 +60,8 @@ def read_header(
     layout.names = names
     # Only units, and other names above units as TrackMate writes them, may precede the data.
     below = [row for row in block if row.line > header.line]
-    if below and not below[-1].is_units:
+    misfits = [row for row, names in named if row in below and len(names) != layout.width]
+    if below and (misfits or not below[-1].is_units):
         layout.first_line = below[0].line
     return header
 
@@ -101,7 +103,9 @@ def _require_title(
     source: Source, layout: Layout, row: Row, names: list[str], data: list[Row]
 ) -> None:
     """A line that does not fit the data is a title, unless it hints at a misread."""
-    if row.is_comment or layout.separator == SPACES:
+    # Any title has words between spaces, but few have x and then y.
+    names_axes = ("x", "y") in pairwise(name.lower().partition(" ")[0] for name in names)
+    if row.is_comment or (layout.separator == SPACES and not names_axes):
         return
     split_decimals = layout.separator == "," and all(
         is_a(f"{cells.DECIMAL_COMMA}|{cells.INTEGER}", ",".join(other.cells)) for other in data

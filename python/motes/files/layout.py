@@ -16,13 +16,13 @@ from motes.files.source import Bytes, Source, lines_of
 _SEPARATORS = "\t;|,"
 _SAMPLE_LINES = 200
 _SAMPLE_BYTES = 2**16
-_ALIGNED_NUMBERS = rf"{cells.FIGURE}(?: +{cells.FIGURE})+"
 
 
 def find_layout(source: Source, text: Bytes) -> Layout:
     lines = _first_lines(text)
     separator = _separator(lines)
     rows = list(rows_of(lines, separator))
+    source.limit_columns(max((len(row.cells) for row in rows), default=0))
     data = [row for row in rows if row.figures and not row.is_comment]
     if not data:
         return _header_alone(source, lines)
@@ -32,6 +32,7 @@ def find_layout(source: Source, text: Bytes) -> Layout:
     start = next(i for i, row in enumerate(rows) if row.figures >= numeric and not row.is_comment)
     while start and _is_damaged_data(rows[start - 1], width, numeric):
         start -= 1
+    rows[start + 1 :] = [row for row in rows[start + 1 :] if not row.is_comment]
     if is_numbered_header(rows[start], rows[start + 1 :]):
         start += 1
     layout = Layout(separator, width, rows[start].line)
@@ -48,7 +49,7 @@ def find_layout(source: Source, text: Bytes) -> Layout:
 
 def _header_alone(source: Source, lines: list[str]) -> Layout:
     """A table with no rows: one line of names, and perhaps one of units."""
-    filled = [line for line in lines if line.strip() and not line.startswith("#")]
+    filled = [line for line in lines if not is_a(rf"\s*|{cells.COMMENT}", line.rstrip())]
     separator = next((mark for mark in _SEPARATORS if filled and mark in filled[0]), SPACES)
     rows = [row for row in rows_of(filled, separator) if not row.is_units]
     if len(rows) != 1 or len(lines) > _SAMPLE_LINES or not rows[0].is_names:
@@ -86,11 +87,28 @@ def _separator(lines: list[str]) -> str:
         for mark in _SEPARATORS
         if mark in line and any(is_a(cells.FIGURE, cell.strip()) for cell in line.split(mark))
     ]
-    if not possible or is_a(_ALIGNED_NUMBERS, line):
+    if not possible or (possible == [","] and _is_aligned(line, lines)):
         return SPACES
     sniffer = csv.Sniffer()
     sniffer.preferred = possible
     return sniffer.sniff(line, "".join(possible)).delimiter
+
+
+def _is_aligned(line: str, lines: list[str]) -> bool:
+    """Whether spaces separate the cells of a line that has commas."""
+
+    def has_only_decimal_commas(line: str) -> bool:
+        return all(is_a(cells.DECIMAL_COMMA, word) for word in line.split() if "," in word)
+
+    words = re.split(" +", line)
+    if len(words) > 1 and all(is_a(cells.FIGURE, word) for word in words):
+        return True
+    if len(words) < 2 or not has_only_decimal_commas(line):
+        return False
+    # `cell 1,5` is a name and a 5, unless it is padded or its header has no comma.
+    rows = [other for other in lines if other.strip() and not other.startswith("#")]
+    has_header = any("," not in row and len(row.split()) > 1 for row in rows)
+    return "  " in line or (has_header and all(map(has_only_decimal_commas, rows)))
 
 
 def _is_damaged_data(row: Row, width: int, numeric: frozenset[int]) -> bool:

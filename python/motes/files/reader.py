@@ -1,9 +1,13 @@
 """The one way in: any supported file becomes a Table."""
 
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from motes.files.atoms import holds_atoms, read_atoms
+from motes.files.cells import is_text
 from motes.files.delimited import read_delimited
 from motes.files.source import Source
 from motes.files.table import Numbers, Table
@@ -34,11 +38,12 @@ def read_array(source: Source) -> Numbers | None:
         return None
     try:
         array: Numbers = np.load(pa.BufferReader(source.data), allow_pickle=False)
-    except (ValueError, EOFError) as error:
-        raise source.error(f"cannot read the array ({error})") from error
+    except Exception as error:  # A bad header, or a huge shape in it, may raise nearly anything.
+        raise source.error(f"cannot read the array that its header describes ({error})") from error
     is_real = array.dtype.kind in "biuf" and array.itemsize <= 8
     if not is_real and not array.dtype.names:
         raise source.error(f"the array holds {array.dtype}, not real numbers of at most 64 bits")
+    source.limit_shape(array.shape)
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
@@ -47,17 +52,38 @@ def _from_array(source: Source, array: Numbers) -> Table:
     if names:
         columns = [array[name] for name in names]
     else:
+        source.limit_columns(array.shape[1] if array.ndim == 2 else 1)
         columns = list(array.T) if array.ndim == 2 else [array]
     if not columns or any(column.ndim != 1 for column in columns):
         raise source.error(f"an array of shape {array.shape} is not a table")
     return Table(source, [pa.chunked_array([column]) for column in columns], names or None)
 
 
-def _read_parquet(source: Source) -> Table:
-    import pyarrow.parquet
+def _is_coded_text(part: pa.Array) -> bool:
+    return pa.types.is_dictionary(part.type) and is_text(part.dictionary)
 
+
+def _unpack_parquet(source: Source) -> pa.Table:
+    """Sizes each step before taking it, since a run of one value is stored in a few bytes."""
+    from pyarrow.parquet import ParquetFile
+
+    limit = partial(source.limit_growth, subject="its content", remedy="save it as CSV or .npy")
+    file = ParquetFile(pa.BufferReader(source.data))
+    schema = file.schema_arrow
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    parts = [group.column(i) for group in groups for i in range(group.num_columns)]
+    limit(sum(max(8 * part.num_values, part.total_uncompressed_size) for part in parts))
+    texts = [field.name for field in schema if is_text(field)]
+    table = ParquetFile(pa.BufferReader(source.data), read_dictionary=texts).read()
+    coded = [part for column in table.columns for part in column.chunks if _is_coded_text(part)]
+    lengths = (pc.binary_length(part.dictionary).take(part.indices) for part in coded)
+    limit(sum(pc.sum(length, min_count=0).as_py() for length in lengths))
+    return table.cast(schema)
+
+
+def _read_parquet(source: Source) -> Table:
     try:
-        table = pyarrow.parquet.ParquetFile(pa.BufferReader(source.data)).read()
+        table = _unpack_parquet(source)
     except (pa.ArrowException, OSError) as error:
         raise source.error(f"cannot read the Parquet data ({error})") from error
     # pandas stores its index last, whereas in every other table it comes first.

@@ -23,6 +23,11 @@ STANDARD_STREAM = "-"
 _GZIP_MAGIC = b"\x1f\x8b"
 # A table has too few letters to tell one code page from another, so only one is on offer.
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+# Measured numbers shrink less than tenfold in any format, and a run of one row about 1000-fold.
+_MOST_GROWTH = 100
+_FREE_GROWTH_BYTES = 2**26
+# Each column costs time and memory, even with no rows.
+MOST_COLUMNS = 50_000
 
 
 class Source:
@@ -36,7 +41,7 @@ class Source:
         self.data: Bytes = sys.stdin.buffer.read() if piped else _content(Path(path))
         if self.starts_with(_GZIP_MAGIC):
             try:
-                self.data = gzip.decompress(self.data)
+                self.data = self._unzipped()
             except (OSError, EOFError, zlib.error) as error:
                 raise self.error(f"damaged gzip data ({error})") from error
         if not self.data:
@@ -47,6 +52,31 @@ class Source:
 
     def error(self, cause: str, line: int | None = None) -> InputError:
         return InputError(f"{self.name}{'' if line is None else f', line {line}'}: {cause}")
+
+    def limit_growth(self, size: int, subject: str, remedy: str, read: int | None = None) -> None:
+        """Refuses to make `size` bytes out of far fewer: those `read` so far, or else all."""
+        if size > max(_FREE_GROWTH_BYTES, _MOST_GROWTH * (read or len(self.data))):
+            limit = f"{_FREE_GROWTH_BYTES // 2**20} MiB and {_MOST_GROWTH} times the file's size"
+            raise self.error(f"{subject} would take over {limit}; {remedy}")
+
+    def limit_shape(self, shape: tuple[int, ...]) -> None:
+        """A sparse or empty matrix may claim any size, and each row and column needs an index."""
+        claim = " × ".join(f"{size:,}" for size in shape)
+        self.limit_growth(8 * sum(shape), f"a size of {claim}", "is its header right?")
+
+    def limit_columns(self, count: int) -> None:
+        if count > MOST_COLUMNS:
+            raise self.error(
+                f"it has {count:,} columns, and a table may have {MOST_COLUMNS:,}; "
+                "give points as rows, and wider costs as .npy"
+            )
+
+    def _unzipped(self) -> bytes:
+        packed, unpacked = pa.BufferReader(self.data), io.BytesIO()
+        with gzip.GzipFile(fileobj=packed) as stream:
+            while unpacked.write(stream.read(2**20)):
+                self.limit_growth(unpacked.tell(), "its content", "unzip it first", packed.tell())
+        return unpacked.getvalue()
 
     @cached_property
     def text(self) -> Bytes:

@@ -14,6 +14,7 @@ from motes.cli import plots
 from motes.cli.boundaries import AXES, add_boundary_options, boundaries
 from motes.cli.job import Job, Outcome, file_command
 from motes.cli.options import Keywords, add_file_options, add_frame_option
+from motes.files.atoms import Snapshot
 from motes.files.errors import counted
 from motes.files.points import Points, find_points
 from motes.files.reader import read_table
@@ -67,6 +68,8 @@ def run(job: Job, arguments: Namespace) -> Outcome:
     if "cell" in search:
         repeating = [axis for axis, flag in zip(AXES, search["periodic"], strict=False) if flag]
         job.notes.append(f"periodic in {''.join(repeating)}")
+    elif isinstance(points.table, Snapshot):
+        job.notes.append("not periodic")
     with job.solving():
         pairs = int(motes.count_neighbors(cloud, radius, half=half, **search).sum())
 
