@@ -1,5 +1,6 @@
 """motes.dask gives what one machine does, on worker processes too."""
 
+import gc
 import os
 import signal
 import time
@@ -215,6 +216,27 @@ def test_events_on_worker_processes(client, rng, tmp_path):
     hits, offsets = np.concatenate(events), np.cumsum([0, *map(len, events)])
     batch = motes_dask.find_tracks(da.from_array(hits, 500), offsets=offsets)
     assert_same(batch.compute(scheduler=client), motes.find_tracks(hits, offsets=offsets))
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        lambda m, x: m.sum(x),
+        lambda m, x: m.sum(x, offsets=[0, 5, 300]),
+        lambda m, x: m.count_neighbors(x, 50),
+        lambda m, x: m.mean_shift(x, 200).labels,
+        lambda m, x: m.assign(x[:, None]).total,
+        lambda m, x: m.find_tracks(x, detector=motes.Detector.example()).labels,
+        lambda m, x: m.find_tracks(x, offsets=[0, 300]).labels,
+    ],
+)
+def test_a_result_keeps_its_persisted_input_alive(client, job):
+    hits = motes.simulate_event(100, seed=1).hits[:300]
+    with client.as_current(), dask.config.set(scheduler=client):
+        lazy = job(motes_dask, da.from_array(hits, (100, 3), name=False).persist())
+        gc.collect()
+        time.sleep(0.1)  # for the client to release what is no longer held
+        np.testing.assert_array_equal(lazy.compute(), job(motes, hits))
 
 
 def test_the_command_uses_a_cluster(client, tmp_path, capsys):

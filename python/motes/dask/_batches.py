@@ -19,6 +19,7 @@ from motes.dask._graphs import (
     cut_at_segments,
     device_for,
     field_of,
+    gathered,
     on_host,
     parts_of,
     require_known,
@@ -139,7 +140,7 @@ def _find_in_batch(
     hits: DaskArray, layers: Any, offsets: object, detector: Delayed | None, options: dict[str, Any]
 ) -> Delayed:
     if detector is None:
-        detector = delayed(motes.Detector.from_hits)(hits, layers)
+        detector = delayed(motes.Detector.from_hits)(gathered(hits), gathered(layers))
     hits, runs = cut_at_segments("events", hits, 0, offsets)
     firsts = np.cumsum([0, *(len(run) - 1 for run in runs[:-1])])
     calls = (
@@ -173,17 +174,18 @@ def find_tracks(
     motes.find_tracks(np.empty((0, 3)), detector=detector, **options)  # which checks them
     shared = delayed(detector, traverse=False) if detector is not None else None
     options["device"] = device_for(events, device) if isinstance(events, da.Array) else device
+
+    def find(hits: object, labels: object, where: str) -> Delayed:
+        return delayed(_find_in_event)(gathered(hits), gathered(labels), shared, where, options)
+
     if offsets is not None:
         return _find_in_batch(
             chunked_by_rows("events", events, 2), layers, offsets, shared, options
         )
     if isinstance(events, str | os.PathLike | Delayed) or getattr(events, "ndim", 0) == 2:
-        return delayed(_find_in_event)(events, layers, shared, "the event", options)
+        return find(events, layers, "the event")
     items = list(events)
     labels = [None] * len(items) if layers is None else list(layers)
     if len(labels) != len(items):
         raise motes.InvalidArgument(f"layers has {len(labels)} items for {len(items)} events")
-    return [
-        delayed(_find_in_event)(item, labels[i], shared, f"event {i}", options)
-        for i, item in enumerate(items)
-    ]
+    return [find(item, labels[i], f"event {i}") for i, item in enumerate(items)]

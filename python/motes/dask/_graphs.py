@@ -102,7 +102,19 @@ def chunked_by_rows(name: str, array: object, rank: int) -> DaskArray:
 
 
 def chunks_of(array: DaskArray) -> list[Delayed]:
-    return list(array.to_delayed().ravel())
+    """Optimising would drop a persisted array's futures, and the workers would forget its data."""
+    return list(array.to_delayed(optimize_graph=False).ravel())
+
+
+def _joined(chunks: Sequence[Any]) -> Array:
+    return np.concatenate([on_host(chunk) for chunk in chunks])
+
+
+def gathered(array: Any) -> Any:
+    """A Dask array as one delayed value. Anything else stays as it is."""
+    if not isinstance(array, da.Array):
+        return array
+    return tasks(_joined, [[chunks_of(chunked_by_rows("an array", array, array.ndim))]])[0]
 
 
 def _bounds(lengths: Sequence[int]) -> Array:

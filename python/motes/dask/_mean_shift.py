@@ -3,12 +3,11 @@ from operator import getitem
 from typing import Any, Literal
 
 import numpy as np
-from dask import delayed
 
 import motes
 from motes._libraries import Array
 from motes._mean_shift import Problem
-from motes.dask._graphs import Lazy, chunked_by_rows, device_for, field_of, on_host, tasks
+from motes.dask._graphs import Lazy, chunked_by_rows, device_for, field_of, gathered, tasks
 
 _PER_SEED = ("shifted", "converged", "iterations")
 
@@ -17,11 +16,7 @@ class LazyClusters(Lazy, motes.Clusters):
     pass
 
 
-def _problem(points: Any, seeds: Any, weights: Any, template: Problem) -> Problem:
-    points = on_host(points)
-    seeds, weights = (
-        x if x is None or isinstance(x, str) else on_host(x) for x in (seeds, weights)
-    )
+def _problem(points: Array, seeds: Any, weights: Any, template: Problem) -> Problem:
     problem = template._replace(points=points, seeds=seeds, weights=weights)
     if problem.bandwidth is not None or weights is not None or not len(points):
         return problem
@@ -67,8 +62,9 @@ def mean_shift(
     )
     empty = template.solve()[0]  # which checks the options, and shows the result's types
 
+    weights = None if weights is None else chunked_by_rows("weights", weights, 1)
     template = template._replace(device=device_for(cloud, device))
-    problem = delayed(_problem)(cloud, seeds, weights, delayed(template, traverse=False))
+    (problem,) = tasks(_problem, [(*map(gathered, (cloud, seeds, weights)), template)])
     count = cloud.numblocks[0]
     shares = tasks(Problem.solve, ((problem, (index, count)) for index in range(count)))
     climbed, modes = (tasks(getitem, ((share, part) for share in shares)) for part in (0, 1))
