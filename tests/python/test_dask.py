@@ -112,6 +112,13 @@ def test_dask_computes_and_persists_results(rng):
     np.testing.assert_array_equal(found.pairs(), motes.neighbors(points, 0.2, sort=True).pairs())
 
 
+@pytest.mark.parametrize("lengths", [(0, 1, 3), (0, 0, 4), (2, 0, 2), (4, 0), (0,)])
+def test_empty_chunks_anywhere(lengths):
+    points = np.ones((sum(lengths), 1))
+    found = motes_dask.neighbors(da.from_array(points, (lengths, 1)), 0, sort=True)
+    assert_same(found.compute(), motes.neighbors(points, 0, sort=True))
+
+
 def test_many_chunks_make_a_modest_graph(rng):
     points, options = rng.random((900, 2)), {"cell": [1, 1], "sort": True}
     found = motes_dask.neighbors(cut_at_random(rng, points, 41), 0.1, **options)
@@ -175,6 +182,19 @@ def test_mean_shift(device, rng, seeds, dtype, bandwidth, width):
         cut_at_random(rng, points, 5), bandwidth, device=device, **options
     )
     assert_same(found.compute(), motes.mean_shift(points, bandwidth, **options))
+
+
+@pytest.mark.parametrize("kernel", ["flat", "gaussian"])
+def test_each_share_of_the_seeds_lies_together(rng, monkeypatch, kernel):
+    points, problem = rng.integers(40, size=(2000, 2)), motes._mean_shift.Problem
+    expected = motes.mean_shift(points, 2, kernel=kernel)
+    lazy = motes_dask.mean_shift(da.from_array(points, 500), 2, kernel=kernel)
+    seeds, solve = [], problem.solve
+    monkeypatch.setattr(
+        problem, "solve", lambda p, *a, **k: seeds.append(p.seeds) or solve(p, *a, **k)
+    )
+    assert_same(lazy.compute(), expected)
+    assert np.ptp(seeds[0][:400], axis=0).max() < 25
 
 
 def test_assign_names_a_bad_item(rng):

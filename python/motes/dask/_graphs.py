@@ -121,11 +121,14 @@ def _bounds(lengths: Sequence[int]) -> Array:
     return np.cumsum([0, *lengths])
 
 
+def bounds_of(lengths: Sequence[object]) -> Delayed:
+    return tasks(_bounds, [[lengths]])[0]
+
+
 def row_bounds(array: DaskArray, chunks: Sequence[Delayed]) -> Delayed:
     """Each chunk's first row, and then the number of rows."""
     is_known = not np.isnan(array.shape[0])
-    lengths = array.chunks[0] if is_known else tasks(len, zip(chunks))
-    return tasks(_bounds, [[lengths]])[0]
+    return bounds_of(array.chunks[0] if is_known else tasks(len, zip(chunks)))
 
 
 def cut_at_segments(
@@ -141,10 +144,19 @@ def cut_at_segments(
     return array.rechunk({axis: tuple(int(run[-1]) for run in runs)}), runs
 
 
+def array_of(
+    function: Callable[..., Array],
+    calls: Iterable[Sequence[object]],
+    lengths: Sequence[float],
+    like: Array,
+) -> DaskArray:
+    """The results of `tasks`, end to end. `like` has their type and their later axes."""
+    name, graph = _layer(function, calls, like.ndim)
+    chunks = (tuple(lengths), *((extent,) for extent in like.shape[1:]))
+    return da.Array(graph, name, chunks, meta=like)
+
+
 def field_of(
     results: Sequence[Delayed], name: str, lengths: Sequence[float], like: Array
 ) -> DaskArray:
-    """One field of a result for each chunk, end to end. `like` has its type and its later axes."""
-    label, graph = _layer(getattr, ((result, name) for result in results), like.ndim)
-    chunks = (tuple(lengths), *((extent,) for extent in like.shape[1:]))
-    return da.Array(graph, label, chunks, meta=like)
+    return array_of(getattr, ((result, name) for result in results), lengths, like)

@@ -1,6 +1,5 @@
 from collections.abc import Sequence
-from operator import getitem
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -8,7 +7,9 @@ import motes
 from motes._libraries import Array
 from motes._mean_shift import Problem
 from motes.dask._graphs import Lazy, chunked_by_rows, device_for, field_of, gathered, tasks
+from motes.dask._space import SAMPLES_PER_PART, cut_up, route
 
+_Share: TypeAlias = tuple[motes.Clusters, list[Array]]
 _PER_SEED = ("shifted", "converged", "iterations")
 
 
@@ -16,18 +17,43 @@ class LazyClusters(Lazy, motes.Clusters):
     pass
 
 
-def _problem(points: Array, seeds: Any, weights: Any, template: Problem) -> Problem:
+def _by_region(seeds: Array, count: int) -> Array:
+    """An order in which each of `count` runs lies together."""
+    places, no_reach = seeds.astype(np.float64), np.zeros(seeds.shape[1])
+    cuts = cut_up(places[:: 1 + len(places) // (SAMPLES_PER_PART * count)], count, no_reach)
+    return np.concatenate(list(route(cuts, places, np.arange(len(places)), no_reach)))
+
+
+def _planned(
+    points: Array, seeds: Any, weights: Any, template: Problem, count: int
+) -> tuple[Problem, Array | None]:
+    """The problem to share, and the order that its seeds were put in, if any."""
     problem = template._replace(points=points, seeds=seeds, weights=weights)
-    if problem.bandwidth is not None or weights is not None or not len(points):
-        return problem
-    # Estimated once, not in each share. Zero cannot be given, so that is left to them.
-    return problem._replace(
-        bandwidth=motes.estimate_bandwidth(points, device=problem.device) or None
-    )
+    if problem.bandwidth is None and weights is None and len(points):
+        # Estimated once, not in each share. Zero cannot be given, so that is left to them.
+        bandwidth = motes.estimate_bandwidth(points, device=problem.device)
+        problem = problem._replace(bandwidth=bandwidth or None)
+    if seeds is None and (weights is None or weights.all()):  # a point of no weight is no seed
+        seeds = points
+    if not (problem.bandwidth and isinstance(seeds, np.ndarray) and np.isfinite(seeds).all()):
+        return problem, None
+    # Seeds that lie close share most of their work, which scattered shares would each repeat.
+    order = _by_region(seeds, count)
+    return problem._replace(seeds=seeds[order]), order
 
 
-def _merged(problem: Problem, modes: Sequence[Sequence[Array]]) -> motes.Clusters:
-    return problem.solve(modes=[np.concatenate(part) for part in zip(*modes, strict=True)])[0]
+def _climbed(plan: tuple[Problem, Array | None], share: tuple[int, int]) -> _Share:
+    return plan[0].solve(share)
+
+
+def _merged(plan: tuple[Problem, Array | None], shares: Sequence[_Share]) -> motes.Clusters:
+    problem, order = plan
+    climbs, modes = zip(*shares, strict=True)
+    clusters = problem.solve(modes=[np.concatenate(part) for part in zip(*modes, strict=True)])[0]
+    back = slice(None) if order is None else np.argsort(order)
+    for name in _PER_SEED:
+        setattr(clusters, name, np.concatenate([getattr(climb, name) for climb in climbs])[back])
+    return clusters
 
 
 def mean_shift(
@@ -64,20 +90,14 @@ def mean_shift(
 
     weights = None if weights is None else chunked_by_rows("weights", weights, 1)
     template = template._replace(device=device_for(cloud, device))
-    (problem,) = tasks(_problem, [(*map(gathered, (cloud, seeds, weights)), template)])
     count = cloud.numblocks[0]
-    shares = tasks(Problem.solve, ((problem, (index, count)) for index in range(count)))
-    climbed, modes = (tasks(getitem, ((share, part) for share in shares)) for part in (0, 1))
-    (merged,) = tasks(_merged, [(problem, modes)])
+    (plan,) = tasks(_planned, [(*map(gathered, (cloud, seeds, weights)), template, count)])
+    shares = tasks(_climbed, ((plan, (index, count)) for index in range(count)))
+    merged = tasks(_merged, [(plan, shares)])
+    lengths = {"labels": cloud.shape[0]} | dict.fromkeys(("centers", "counts", *_PER_SEED), np.nan)
     return LazyClusters(
-        labels=field_of([merged], "labels", cloud.shape[:1], empty.labels),
-        centers=field_of([merged], "centers", [np.nan], empty.centers),
-        counts=field_of([merged], "counts", [np.nan], empty.counts),
-        bandwidth=merged.bandwidth,
+        **{name: field_of(merged, name, [n], getattr(empty, name)) for name, n in lengths.items()},
+        bandwidth=merged[0].bandwidth,
         set_offsets=None,
         seed_offsets=None,
-        **{
-            name: field_of(climbed, name, [np.nan] * count, getattr(empty, name))
-            for name in _PER_SEED
-        },
     )

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
@@ -19,6 +18,8 @@ from motes.dask._exchange import Mail, exchanged
 from motes.dask._graphs import (
     DaskArray,
     Lazy,
+    array_of,
+    bounds_of,
     chunked_by_rows,
     chunks_of,
     device_for,
@@ -27,9 +28,8 @@ from motes.dask._graphs import (
     row_bounds,
     tasks,
 )
-from motes.dask._space import Cut, Frame, cut_up, route
+from motes.dask._space import SAMPLES_PER_PART, Cut, Frame, cut_up, route
 
-_SAMPLES_PER_PART = 1024
 _PER_PAIR = ("indices", "shifts", "distances", "vectors")
 
 
@@ -86,7 +86,7 @@ def _survey(chunk: Any, index: int, bounds: Array) -> tuple[Array, float]:
             f"points has {points[row, column]} at row {first_row + row}, column {column}; "
             "coordinates must be finite"
         )
-    share = _SAMPLES_PER_PART * (len(bounds) - 1) / max(bounds[-1], 1)
+    share = SAMPLES_PER_PART * (len(bounds) - 1) / max(bounds[-1], 1)
     chosen = np.random.default_rng(index).random(len(points)) < share
     return points[chosen].astype(np.float64), float(np.abs(points, dtype=np.float64).max(initial=0))
 
@@ -149,6 +149,15 @@ def _in_order(mail: Mail) -> _Rows:
     columns = zip(*mail.parcels, strict=True)
     joined = _Rows(*(None if parts[0] is None else np.concatenate(parts) for parts in columns))
     return joined.taken(np.argsort(joined.rows, kind="stable"), _starts(joined.counts))
+
+
+def _pair_count(found: _Rows) -> int:
+    return int(found.counts.sum())
+
+
+def _offsets(found: _Rows, index: int, bounds: Array) -> Array:
+    """The rows' ends. The first chunk also has the zero before them."""
+    return np.cumsum(np.append(bounds[index], found.counts))[index > 0 :]
 
 
 def _rows_by_chunk(
@@ -221,11 +230,14 @@ def neighbors(
     index_type = np.int64 if cloud.shape[0] >= 2**31 else np.int32
     empty.indices = np.empty(0, index_type)
     rows = _rows_by_chunk(cloud, float(radius), index_type, options)
-    counts = field_of(rows, "counts", cloud.chunks[0], empty.offsets)
     likes = {name: getattr(empty, name) for name in _PER_PAIR}
     columns: dict[str, Any] = {
         name: None if like is None else field_of(rows, name, [np.nan] * len(rows), like)
         for name, like in likes.items()
     }
-    offsets = da.concatenate([np.zeros(1, np.int64), counts.cumsum(axis=0)])
+    # Dask's own cumsum goes wrong after an empty chunk.
+    bounds = bounds_of(tasks(_pair_count, zip(rows)))
+    lengths = [cloud.chunks[0][0] + 1, *cloud.chunks[0][1:]]
+    calls = ((own, i, bounds) for i, own in enumerate(rows))
+    offsets = array_of(_offsets, calls, lengths, empty.offsets[:0])
     return LazyNeighbors(offsets=offsets, overflow=False, required=None, first_row=0, **columns)

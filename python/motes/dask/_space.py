@@ -8,6 +8,8 @@ import numpy as np
 
 from motes._libraries import Array
 
+SAMPLES_PER_PART = 1024
+
 
 @dataclass
 class Frame:
@@ -62,7 +64,7 @@ def cut_up(sample: Array, parts: int, reach: Array) -> Cut | None:
     lower, axis, at = parts // 2, 0, 0.0
     if len(sample):
         spread = np.subtract(*np.quantile(sample, [0.9, 0.1], axis=0))
-        axis = int(np.argmax(spread / reach if reach.all() else spread))
+        axis = int(np.argmax(spread * (reach.min() / reach) if reach.all() else spread))
         at = float(np.quantile(sample[:, axis], lower / parts))
     is_below = sample[:, axis] < at
     return Cut(
