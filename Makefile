@@ -18,7 +18,7 @@ SETTINGS := --no-build-isolation -Cbuild-dir=$(BUILD) $(addprefix -Ccmake.define
   CMAKE_CXX_COMPILER_LAUNCHER=$(LAUNCHER) CMAKE_CUDA_COMPILER_LAUNCHER=$(LAUNCHER))
 NATIVE_SOURCES := $(shell find include src python tests examples benchmarks -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: demo build test test-install lint format bench gpu-bundle fill-bundle clean
+.PHONY: demo build test test-install test-emulated test-sanitized test-long lint format bench gpu-bundle fill-bundle clean
 
 demo: build
 	$(BIN)/motes demo
@@ -45,6 +45,39 @@ test-install: build
 	rm -rf build/wheel
 	$(BIN)/pip wheel --quiet --no-deps --wheel-dir build/wheel . $(SETTINGS) -Cbuild.targets=_motes
 	bash tools/test_install.sh $(BUILD) build/wheel/*.whl $(BIN)/python
+
+# The C++ tests alone, built for the CPU with other settings.
+VARIANT_address := -DCMAKE_CXX_FLAGS='-w -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS' \
+  -DCMAKE_CXX_FLAGS_RELEASE=-O1
+VARIANT_thread := -DCMAKE_CXX_FLAGS='-w -g1 -fsanitize=thread' -DCMAKE_CXX_FLAGS_RELEASE=-O1
+VARIANT_aarch64 := -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ \
+  -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_DISABLE_FIND_PACKAGE_GTest=ON \
+  $(addprefix -DFETCHCONTENT_SOURCE_DIR_GOOGLETEST=,$(wildcard /usr/src/googletest))
+variant-%: $(VENV)/.group-build
+	$(BIN)/cmake -S . -B build/$* -G Ninja --log-level=WARNING -DMOTES_DEVELOP=ON -DMOTES_CUDA=OFF \
+	  -DCMAKE_CXX_COMPILER_LAUNCHER=$(LAUNCHER) $(VARIANT_$*)
+	$(BIN)/cmake --build build/$* --target motes_tests
+
+# A CPU without AVX, and AArch64. It needs qemu-user and g++-aarch64-linux-gnu.
+test-emulated: export MOTES_TEST_SCALE ?= 0.05
+test-emulated: build variant-aarch64
+	$(BIN)/cmake --build $(BUILD) --target motes_tests
+	qemu-x86_64 -cpu Nehalem $(BUILD)/bin/motes_tests --gtest_brief=1 --gtest_filter='*/baseline'
+	qemu-aarch64 -L /usr/aarch64-linux-gnu build/aarch64/bin/motes_tests --gtest_brief=1 --gtest_filter='-*/avx*:*/cuda'
+
+test-sanitized: export MOTES_TEST_SCALE ?= 0.2
+test-sanitized: export ASAN_OPTIONS = allocator_may_return_null=1
+test-sanitized: export TSAN_OPTIONS = allocator_may_return_null=1 halt_on_error=1
+test-sanitized: variant-address variant-thread
+	for variant in address thread; do \
+	  $(BIN)/ctest --test-dir build/$$variant --output-on-failure --parallel $(JOBS) -R motes_tests || exit; done
+
+# About an hour of one core. BACKEND may also be baseline, avx512 or cuda.
+BACKEND ?= avx2
+CASES ?= 100000
+test-long: build
+	$(BIN)/cmake --build $(BUILD) --target motes_tests
+	bash tools/long_run.sh $(BUILD)/bin/motes_tests $(BACKEND) $(CASES) $(JOBS)
 
 lint: build $(VENV)/.group-lint
 	$(CLANG_FORMAT) --dry-run --Werror $(NATIVE_SOURCES)
@@ -82,6 +115,7 @@ fill-bundle: $(VENV)/.group-build
 	cp -r tests/python $(BUNDLE)/tests/
 	cp -r benchmarks examples docs README.md $(BUNDLE)/
 	cp tools/run_gpu_bundle.sh $(BUNDLE)/run.sh
+	cp tools/long_run.sh $(BUNDLE)/
 	for peer in $(notdir $(PEERS)); do $(BIN)/pip install --quiet --no-deps --no-compile --target $(BUNDLE)/peers/$$peer $$peer || exit; done
 	$(BIN)/pip install --quiet --no-deps --no-compile --target $(BUNDLE)/site vesin pykdtree matscipy ase \
 	  trackpy looseversion dask distributed partd locket tblib zict

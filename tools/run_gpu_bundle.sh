@@ -4,6 +4,7 @@
 #   run.sh                  the tests, then the sanitizers
 #   run.sh tests            C++ and Python, failing if there is no GPU
 #   run.sh sanitize [TOOL]  compute-sanitizer's memcheck and racecheck, or the tools named
+#   run.sh long [CASES]     10,000 seeded cases for each engine, or that many
 #   run.sh bench [ROW...]   as `python -m benchmarks`
 #
 # The host's python3 must be 3.12 or later, with motes's dependencies, pytest, Hypothesis, SciPy,
@@ -31,9 +32,11 @@ side_by_side() {
   return $status
 }
 
+python_tests() { timeout "$limit" python3 -m pytest -q -rs -p no:cacheprovider tests/python "$@"; }
+
 test_part() {
   case $1 in
-    python) timeout "$limit" python3 -m pytest -q -rs -p no:cacheprovider tests/python ;;
+    python) python_tests -k 'not memory' ;;
     example) timeout "$limit" bin/example_sph_density ;;
     *) timeout "$limit" bin/motes_tests --gtest_brief=1 --gtest_filter="*/$1" ;;
   esac
@@ -47,7 +50,12 @@ sanitize_shard() {
     bin/motes_tests --gtest_brief=1 --gtest_filter='*/cuda-Core.*'
 }
 
-tests() { side_by_side test_part cuda avx512 avx2 python example; }
+# The tests of memory need the GPU to themselves.
+tests() {
+  local status=0
+  side_by_side test_part cuda avx512 avx2 python example || status=1
+  python_tests -k memory && return $status
+}
 
 sanitize() {
   local status=0
@@ -62,6 +70,7 @@ case ${1:-all} in
   all) tests && sanitize ;;
   tests) tests ;;
   sanitize) sanitize "${@:2}" ;;
+  long) bash long_run.sh bin/motes_tests cuda "${2:-10000}" "${MOTES_JOBS:-4}" ;;
   bench) python3 -m benchmarks "${@:2}" ;;
-  *) sed -n '2,10s/^# \?//p' run.sh >&2 && exit 2 ;;
+  *) sed -n '2,11s/^# \?//p' run.sh >&2 && exit 2 ;;
 esac

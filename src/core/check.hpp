@@ -66,7 +66,8 @@ inline constexpr std::string_view finite_coordinates_rule = "coordinates must be
 
 template <class T>
 [[noreturn]] void reject_non_finite(Call& call, std::string_view name, View<const T, 2> points) {
-  reject_element(call, name, points, finite_coordinates_rule, is_finite<T>);
+  reject_element(call, name, points, finite_coordinates_rule,
+                 [](T value) { return is_finite(value); });
 }
 
 /// Engines pack a set's number into their keys.

@@ -27,7 +27,11 @@ class Shelf {
  public:
   /// malloc reuses smaller ones well enough.
   static constexpr std::size_t smallest = 128 << 10;
+#ifdef __SANITIZE_ADDRESS__
+  static constexpr std::size_t most_bytes = 0;  // reuse would hide faults
+#else
   static constexpr std::size_t most_bytes = std::size_t{1} << 30;
+#endif
 
   static bool takes(std::size_t bytes) { return smallest <= bytes && bytes <= most_bytes; }
 

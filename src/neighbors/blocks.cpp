@@ -12,7 +12,7 @@ struct NeighborBlocks<T>::State {
   int64_t max_pairs;
   search::Contents contents;
   Holdings inputs{};
-  std::unique_ptr<search::GridSearcher<T>> searcher{};
+  std::unique_ptr<search::Searcher<T>> searcher{};
   Array<int64_t, 1> offsets{};  // of all rows, on the host
   int64_t next_row = 0;
 };
@@ -26,7 +26,9 @@ NeighborBlocks<T>::NeighborBlocks(View<const T, 2> points, Radius<T> radius, int
   const auto problem = search::checked_problem(call, points, radius, options);
   state_ = std::make_shared<State>(State{points.device(), call.device(), call.stream(), max_pairs,
                                          search::Contents::of(problem, options)});
-  state_->searcher = search::grid_searcher(call, problem);
+  // The GPU's search of all pairs cannot fill only some rows.
+  state_->searcher = call.on_gpu() ? search::grid_searcher(call, problem)
+                                   : search::fastest_searcher(call, problem);
   const auto offsets = call.scratch<int64_t>(problem.query_count() + 1);
   state_->searcher->count(call, offsets.data(), false);
   state_->offsets = copy_to(Device::cpu(), offsets, call.stream());

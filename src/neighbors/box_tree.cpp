@@ -26,31 +26,15 @@ Array<int32_t, 1> order_along_curve(Call& call, const GridSearch<T>& search) {
   return sort_by_key(call, places, rows.data(), set_bits + axes * bits);
 }
 
-/// For the CPU: a k-d tree's split across the widest axis. Points stay within their set.
 template <class T>
-void split(const BoxTree<T>& tree, const Sets& sets, int64_t node) {
-  using Point = typename BoxTree<T>::Point;
-  const int64_t middle = tree.points_below(2 * node + 1).begin;
-  if (middle >= tree.count) return;
-  const Range below = tree.points_below(node);
-  const Range own = sets.rows_of(sets.set_of(middle));
-  const std::span points(tree.points + std::max(below.begin, own.begin),
-                         tree.points + std::min(below.end, own.end));
-  T sides[3];
-  for (int axis = 0; axis < 3; ++axis) {
-    T low = unbounded<T>;
-    T high = -low;
-    for (std::size_t i = 0; i < points.size(); i += 1 + points.size() / 64) {
-      low = std::min(low, points[i].at[axis]);
-      high = std::max(high, points[i].at[axis]);
-    }
-    sides[axis] = high - low;
-  }
-  const auto axis = std::ranges::max_element(sides) - sides;
-  std::nth_element(points.data(), tree.points + middle, points.data() + points.size(),
-                   [=](const Point& a, const Point& b) {
-                     return std::pair(a.at[axis], a.row) < std::pair(b.at[axis], b.row);
-                   });
+Array<int32_t, 1> order_on_cpu(Call& call, const GridSearch<T>& search) {
+  const Sets& sets = search.geometry.points.sets;
+  const auto points = call.scratch<typename BoxTree<T>::Point>(sets.rows);
+  call.parallel_ranges(sets.rows, light_grain, [&](Range<int64_t> rows, int) {
+    for (int64_t row = rows.begin; row < rows.end; ++row)
+      points[row] = point_inside_cell(search, row);
+  });
+  return kd_order(call, sets, 3, [&](int64_t row, int axis) { return points[row].at[axis]; });
 }
 
 }  // namespace
@@ -59,18 +43,12 @@ template <class T>
 BoxTree<T> build_tree(Call& call, const GridSearch<T>& search, Holdings& holdings) {
   using Tree = BoxTree<T>;
   const Sets& sets = search.geometry.points.sets;
-  const auto leaves =
-      static_cast<int64_t>(std::bit_ceil<uint64_t>(ceil_div(sets.rows, Tree::leaf_size)));
-  const Tree tree{holdings.allocate<typename Tree::Point>(call, sets.rows), sets.rows,
-                  holdings.allocate<typename Tree::Node>(call, 2 * leaves), leaves};
-  const auto order = call.on_gpu() ? order_along_curve(call, search) : Array<int32_t, 1>();
+  const TreeShape shape = TreeShape::of(sets.rows);
+  const Tree tree{shape, holdings.allocate<typename Tree::Point>(call, sets.rows),
+                  holdings.allocate<typename Tree::Node>(call, 2 * shape.leaves)};
+  const auto order = call.on_gpu() ? order_along_curve(call, search) : order_on_cpu(call, search);
   for_each(call, sets.rows, FillPoints<T>{search, order.data(), tree.points});
-  for (int64_t level = 1; !call.on_gpu() && level < leaves; level *= 2) {
-    call.parallel_ranges(level, ceil_div(level, 256), [&](Range<int64_t> nodes, int) {
-      for (int64_t i = nodes.begin; i < nodes.end; ++i) split(tree, sets, level + i);
-    });
-  }
-  for (int64_t level = leaves; level > 0; level /= 2) {
+  for (int64_t level = shape.leaves; level > 0; level /= 2) {
     for_each(call, level, FillNodes<T>{tree, level}, 2048);
   }
   return tree;

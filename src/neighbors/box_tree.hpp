@@ -2,14 +2,13 @@
 #pragma once
 
 #include "core/memory.hpp"
+#include "neighbors/kd_order.hpp"
 #include "neighbors/problem.hpp"
 
 namespace motes::search {
 
 template <class T>
-struct BoxTree {
-  static constexpr int64_t leaf_size = 16;
-
+struct BoxTree : TreeShape {
   struct Point {
     T at[3];
     int32_t row;
@@ -21,15 +20,7 @@ struct BoxTree {
   };
 
   Point* points;  // by set
-  int64_t count;
-  Node* nodes;  // node 1 is the root, and the children of n are 2n and 2n + 1
-  int64_t leaves;
-
-  MOTES_SHARED Range<int64_t> points_below(int64_t node) const {
-    const int height = bit_length(leaves) - bit_length(node);
-    const int64_t first = ((node << height) - leaves) * leaf_size;
-    return {first, std::min(first + (leaf_size << height), count)};
-  }
+  Node* nodes;
 };
 
 template <class T>
@@ -83,12 +74,10 @@ struct InterleaveRanks {
 template <class T>
 struct FillPoints {
   GridSearch<T> search;
-  const int32_t* order;  // may be null
+  const int32_t* order;
   typename BoxTree<T>::Point* points;
 
-  MOTES_SHARED void operator()(int64_t i) const {
-    points[i] = point_inside_cell(search, order != nullptr ? order[i] : i);
-  }
+  MOTES_SHARED void operator()(int64_t i) const { points[i] = point_inside_cell(search, order[i]); }
 };
 
 /// Fills one level.

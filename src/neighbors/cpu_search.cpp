@@ -1,60 +1,13 @@
 #include <atomic>
 #include <numeric>
-#include <optional>
 
 #include "neighbors/cpu_count.hpp"
 #include "neighbors/cpu_fill.hpp"
 #include "neighbors/cpu_grid.hpp"
-#include "neighbors/searcher.hpp"
+#include "neighbors/cpu_notebook.hpp"
 
 namespace motes::search {
 namespace {
-
-/// Keeps windows' notes while they fit a budget. A window that has none is counted again.
-class Notebook {
- public:
-  Notebook() = default;
-  Notebook(const Call& call, int64_t windows, int64_t queries)
-      : pages_(call.scratch<std::byte>(queries * bytes_per_query + call.threads() * page_bytes)),
-        notes_(windows),
-        open_pages_(call.threads()) {}
-
-  void keep(int64_t window, std::span<const std::byte> notes, int worker) {
-    std::span<std::byte>& page = open_pages_[worker].rest;
-    if (notes.size() > page.size()) {
-      const int64_t bytes = std::max<int64_t>(page_bytes, std::ssize(notes));
-      const int64_t start = std::atomic_ref(used_).fetch_add(bytes);
-      if (start + bytes > pages_.size()) return;
-      page = {&pages_[start], static_cast<std::size_t>(bytes)};
-    }
-    std::ranges::copy(notes, page.begin());
-    notes_[window] = page.data();
-    page = page.subspan(notes.size());
-  }
-
-  const std::byte* find(int64_t window) const { return notes_.empty() ? nullptr : notes_[window]; }
-
- private:
-  /// Enough for some 400 neighbours each. What is not used is never touched, and costs nothing.
-  static constexpr int64_t bytes_per_query = 192;
-  static constexpr int64_t page_bytes = 64 << 10;
-
-  struct alignas(64) OpenPage {
-    std::span<std::byte> rest;
-  };
-
-  Array<std::byte, 1> pages_;
-  int64_t used_ = 0;
-  std::vector<const std::byte*> notes_;
-  std::vector<OpenPage> open_pages_;
-};
-
-/// Looks at the memory each time that a running count passes another 2³² entries.
-void require_room(int64_t before, int64_t added) {
-  const int64_t pairs = before + added;
-  if (before >> 32 == pairs >> 32 || fits_in_host_memory(static_cast<double>(pairs))) return;
-  throw too_large("over ", pairs, static_cast<double>(pairs) * sizeof(int32_t));
-}
 
 template <class T>
 class CpuSearcher final : public GridSearcher<T> {
@@ -80,6 +33,7 @@ class CpuSearcher final : public GridSearcher<T> {
           int64_t found = 0;
           const auto notes = counter.count(
               window, {0, rows_}, [&](int32_t row, int count) { found += counts[row] = count; });
+          if (found > 1 << 14) call.checkpoint();
           if (must_fit && found > 1 << 14) require_room(pairs.fetch_add(found), found);
           if (fill_follows) notebook_.keep(window, notes, worker);
         });
@@ -132,7 +86,7 @@ class CpuSearcher final : public GridSearcher<T> {
     call.parallel_ranges(windows_, grain, [&](Range<int64_t> windows, int worker) {
       if (!states[worker]) states[worker] = std::make_unique<State>(make_state());
       for (int64_t window = windows.begin; window < windows.end; ++window) {
-        if (window % 8 == 0) call.checkpoint();  // in many dimensions, a window can take long
+        if (window % 8 == 0 || search_.geometry.dimensions > 3) call.checkpoint();
         visit(*states[worker], window, worker);
       }
       finish_streaming();

@@ -4,6 +4,7 @@
 #include "core/check.hpp"
 #include "core/for_each.hpp"
 #include "core/memory.hpp"
+#include "neighbors/cpu_tree.hpp"
 #include "neighbors/elementwise.hpp"
 #include "neighbors/searcher.hpp"
 
@@ -28,6 +29,18 @@ std::unique_ptr<GridSearcher<T>> grid_searcher(Call& call, const Problem<T>& pro
     if (call.on_gpu()) return gpu_searcher(call, problem, capacity);
   }
   return cpu_searcher(call, problem);
+}
+
+template <class T>
+std::unique_ptr<Searcher<T>> fastest_searcher(Call& call, const Problem<T>& problem) {
+  if (problem.is_periodic()) return grid_searcher(call, problem);
+  if (!call.on_gpu() && problem.geometry.dimensions > 3) return cpu_tree_searcher(call, problem);
+  if constexpr (built_with_cuda) {
+    constexpr int64_t few = 2048;
+    if (call.on_gpu() && problem.point_count() <= few && problem.query_count() <= few)
+      return gpu_all_pairs(problem);
+  }
+  return grid_searcher(call, problem);
 }
 
 template <class T>

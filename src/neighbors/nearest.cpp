@@ -84,17 +84,9 @@ T scale_for_tree(Call& call, const PairGeometry<T>& geometry, double longest_per
 }
 
 template <class T>
-Nearest<T> find_nearest(View<const T, 2> points, int k, const NearestOptions<T>& options,
-                        const Context& context) {
-  Call call(context, points.device());
-  Problem<T> problem = checked_problem<T>(
-      call, points, T{0}, {options.queries, options.cell, options.offsets, options.query_offsets});
-  require_enough_points(call, problem, k);
+void find_in_grid_and_tree(Call& call, Problem<T> problem, const std::optional<Cell<T>>& cell,
+                           int k, Nearest<T>& found) {
   const int64_t queries = problem.query_count();
-  Nearest<T> found{call.result<int32_t, 2>({queries, k}), call.result<T, 2>({queries, k}), {}};
-  if (options.cell) {
-    found.shifts = call.result<int32_t, 3>({queries, k, problem.geometry.dimensions});
-  }
   const auto is_done = scratch_of_bytes<bool>(call, queries, 0);
   const auto open_counts = scratch_of_bytes<int64_t>(call, 2, 0);
   NearestRows<T> rows{k,
@@ -106,7 +98,7 @@ Nearest<T> find_nearest(View<const T, 2> points, int k, const NearestOptions<T>&
 
   // The grid also checks the values, and finds each point's place in its cell.
   const auto [thinnest, longest] = problem.is_periodic()
-                                       ? measure_cells(call, *options.cell, problem.geometry)
+                                       ? measure_cells(call, *cell, problem.geometry)
                                        : std::pair(unbounded<double>, 0.0);
   const bool suits_grid = queries > 0 && k <= BestFew<T>::most;
   if (suits_grid)
@@ -132,6 +124,30 @@ Nearest<T> find_nearest(View<const T, 2> points, int k, const NearestOptions<T>&
              16);
     require(call.read(rows.open_count) == 0, "the nearest points to a query lie more than ",
             ShiftCodes(problem.geometry.periodic).largest(), " cell lengths away");
+  }
+}
+
+template <class T>
+Nearest<T> find_nearest(View<const T, 2> points, int k, const NearestOptions<T>& options,
+                        const Context& context) {
+  Call call(context, points.device());
+  const Problem<T> problem = checked_problem<T>(
+      call, points, T{0}, {options.queries, options.cell, options.offsets, options.query_offsets});
+  require_enough_points(call, problem, k);
+  const int64_t queries = problem.query_count();
+  Nearest<T> found{call.result<int32_t, 2>({queries, k}), call.result<T, 2>({queries, k}), {}};
+  if (options.cell) {
+    found.shifts = call.result<int32_t, 3>({queries, k, problem.geometry.dimensions});
+  }
+  // For a few queries, a grid is so much sooner built that it wins.
+  const bool is_worth_a_tree =
+      problem.geometry.dimensions > 3 || 8 * queries >= problem.point_count();
+  if (!call.on_gpu() && !options.cell && k <= most_in_packets && is_worth_a_tree) {
+    require_good_values(call, problem);
+    nearest_in_packets(call, problem, k, scale_for_tree(call, problem.geometry, 0),
+                       found.indices.data(), found.distances.data());
+  } else {
+    find_in_grid_and_tree(call, problem, options.cell, k, found);
   }
   call.deliver(found.indices, found.distances, found.shifts);
   return found;

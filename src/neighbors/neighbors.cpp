@@ -9,18 +9,6 @@ namespace {
 using namespace search;
 
 template <class T>
-std::unique_ptr<Searcher<T>> fastest_searcher(Call& call, const Problem<T>& problem) {
-  if constexpr (built_with_cuda) {
-    constexpr int64_t few = 2048;
-    if (call.on_gpu() && !problem.is_periodic() && problem.point_count() <= few &&
-        problem.query_count() <= few) {
-      return gpu_all_pairs(problem);
-    }
-  }
-  return grid_searcher(call, problem);
-}
-
-template <class T>
 Neighbors<T> find_neighbors(View<const T, 2> points, const Radius<T>& radius,
                             const NeighborOptions<T>& options, const Context& context) {
   Call call(context, points.device());

@@ -39,23 +39,6 @@ void attach_cell(Call& call, const Cell<T>& cell, PairGeometry<T>& geometry) {
   for (int k = 0; k < dimensions; ++k) geometry.periodic |= unsigned{cell.periodic[k]} << k;
 }
 
-template <class T>
-void reject_bad_value(Call& call, const Problem<T>& problem) {
-  const PairGeometry<T>& geometry = problem.geometry;
-  const auto check = [&](std::string_view name, const T* data, Extents<2> extents,
-                         std::string_view rule, auto accepts) {
-    const auto values = call.on_host(View<const T, 2>(data, extents, call.device()));
-    if (!std::ranges::all_of(values, accepts)) reject_element(call, name, values, rule, accepts);
-  };
-  check("points", geometry.points.coordinates, {problem.point_count(), geometry.dimensions},
-        finite_coordinates_rule, is_finite<T>);
-  check("queries", geometry.queries.coordinates, {problem.query_count(), geometry.dimensions},
-        finite_coordinates_rule, is_finite<T>);
-  if (geometry.radii == nullptr) return;
-  check("radius", geometry.radii, {problem.query_count(), 1},
-        "radii must be finite and not negative", is_valid_radius<T>);
-}
-
 }  // namespace
 
 template <class T>
@@ -108,14 +91,35 @@ void require_good(Call& call, const Problem<T>& problem, Verdict verdict) {
           "-bit coordinates; wrap the points into the cell");
   require(verdict.fault() != Fault::too_many_images, "the radius reaches more than ", most_images,
           " periodic images; use a smaller radius");
-  reject_bad_value(call, problem);
+  require_good_values(call, problem);
   throw InvalidArgument("the input was changed during the call");
+}
+
+template <class T>
+void require_good_values(Call& call, const Problem<T>& problem) {
+  const PairGeometry<T>& geometry = problem.geometry;
+  const auto check = [&](std::string_view name, const T* data, Extents<2> extents,
+                         std::string_view rule, auto accepts) {
+    const auto values = call.on_host(View<const T, 2>(data, extents, call.device()));
+    if (!std::ranges::all_of(values, accepts)) reject_element(call, name, values, rule, accepts);
+  };
+  const auto is_good = [](T value) { return is_finite(value); };
+  check("points", geometry.points.coordinates, {problem.point_count(), geometry.dimensions},
+        finite_coordinates_rule, is_good);
+  if (problem.has_queries())
+    check("queries", geometry.queries.coordinates, {problem.query_count(), geometry.dimensions},
+          finite_coordinates_rule, is_good);
+  if (geometry.radii == nullptr) return;
+  check("radius", geometry.radii, {problem.query_count(), 1},
+        "radii must be finite and not negative", [](T radius) { return is_valid_radius(radius); });
 }
 
 template Problem<float> checked_problem(Call&, View<const float, 2>, const Radius<float>&,
                                         const NeighborOptions<float>&, bool);
 template Problem<double> checked_problem(Call&, View<const double, 2>, const Radius<double>&,
                                          const NeighborOptions<double>&, bool);
+template void require_good_values(Call&, const Problem<float>&);
+template void require_good_values(Call&, const Problem<double>&);
 template void require_good(Call&, const Problem<float>&, Verdict);
 template void require_good(Call&, const Problem<double>&, Verdict);
 

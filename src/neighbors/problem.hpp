@@ -75,4 +75,8 @@ Problem<T> checked_problem(Call& call, View<const T, 2> points, const Radius<T>&
 template <class T>
 void require_good(Call& call, const Problem<T>& problem, Verdict verdict);
 
+/// Reads the coordinates and radii on the host, and throws for the first that is bad.
+template <class T>
+void require_good_values(Call& call, const Problem<T>& problem);
+
 }  // namespace motes::search

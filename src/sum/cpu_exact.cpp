@@ -106,7 +106,8 @@ class BlockAdder<double> {
 template <std::floating_point T>
 ExactSum add_up(Leaves leaves, std::span<const T> values) {
   ExactSum total{};
-  if (!std::ranges::all_of(values, is_minus_zero<T>)) total.seen |= other_than_minus_zero;
+  if (!std::ranges::all_of(values, [](T value) { return is_minus_zero(value); }))
+    total.seen |= other_than_minus_zero;
 
   BlockAdder<T> adder(leaves, total);
   int blocks_to_skip = 0;  // data that keep failing the fast path are spared most attempts

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <random>
+#include <sstream>
 #include <string>
 #include <vector>
 
@@ -50,12 +51,18 @@ class Backend : public testing::TestWithParam<std::string> {
     return place<T, 2>(values, {std::ssize(values) / width, width});
   }
 
-  /// Calls `check` for seeded cases until one fails. MOTES_TEST_SCALE multiplies their number.
+  /// Calls `check` for seeded cases until one fails. MOTES_TEST_SCALE multiplies their number, and
+  /// MOTES_TEST_SEEDS=first:end names them instead.
   template <class Check>
   void for_each_case(int usual, Check check) {
     const char* scale = std::getenv("MOTES_TEST_SCALE");
-    const double cases = usual * (scale != nullptr ? std::strtod(scale, nullptr) : 1);
-    for (int seed = 0; seed < cases && !HasFailure(); ++seed) {
+    int seed = 0;
+    double end = usual * (scale != nullptr ? std::strtod(scale, nullptr) : 1);
+    if (const char* seeds = std::getenv("MOTES_TEST_SEEDS")) {
+      char colon = 0;
+      ASSERT_TRUE(std::istringstream(seeds) >> seed >> colon >> end);
+    }
+    for (; seed < end && !HasFailure(); ++seed) {
       SCOPED_TRACE("seed " + std::to_string(seed));
       engine_.seed(seed);
       check();

@@ -175,7 +175,7 @@ class NeighborCases : public Backend {
 
   template <class T>
   Scene<T> random_scene(bool periodic) {
-    const int d = periodic ? pick({1, 2, 3, 3, 4}) : pick({1, 2, 2, 3, 3, 3, 5});
+    const int d = periodic ? pick({1, 2, 3, 3, 4}) : pick({1, 2, 2, 3, 3, 3, 3, 5, 7, 19});
     const double unit = pick({1.0, 0x1p-30, 1e6});
     Scene<T> scene{d, static_cast<T>(unit)};
     scene.has_cell = periodic;

@@ -141,7 +141,7 @@ TEST_P(NeighborSearch, FindsTheNearest) {
     scene.half = false;
     scene.radii = {};
     const auto [points, radius, options] = place_scene(scene);
-    const int k = pick({1, 5, 20, 40});
+    const int k = pick({1, 5, 20, 40, 1, 5, 20, 300});
     const auto run = [&] {
       return nearest(points, k,
                      {options.queries, options.cell, options.offsets, options.query_offsets},

@@ -199,6 +199,52 @@ TEST_P(Tracking, GivesABatchTheBitsOfEachEventAloneOnTheBaseline) {
   EXPECT_EQ(fetch(all.covariance), numbers);
 }
 
+TEST_P(Tracking, KeepsItsPromisesInAnyDetector) {
+  for_each_case(40, [&] {
+    std::vector<double> radii{uniform(20, 100)};
+    const double gap = pick({8, 30, 100});
+    for (int more = between(2, 9); more > 0; --more)
+      radii.push_back(radii.back() + gap * uniform(1, 2));
+    const double half_length = uniform(100, 600);
+    const Detector detector = built_from(radii, half_length, {half_length + 100, half_length + 300},
+                                         {radii[0], radii.back()});
+    const TrackOptions options{
+        .detector = &detector,
+        .field = pick({-4.0, 0.5, 2.0}),
+        .pt_min = uniform(0.7, 3),
+        .eta_max = pick({0.1, 0.3, 1.0, 2.5}),
+        .z0_max = 15,
+        .d0_max = pick({0.0, 0.2, 2.0}),
+        .min_layers = between(3, 3 + std::min(2, static_cast<int>(radii.size()) - 3)),
+        .max_holes = between(0, 2),
+        .max_shared = between(0, 2)};
+    auto event = simulate_event(detector, {.particles = pick({0, 1, 10, 60}),
+                                           .field = options.field,
+                                           .pt_range = {options.pt_min, 20},
+                                           .eta_max = options.eta_max,
+                                           .z0_sigma = 4,
+                                           .seed = static_cast<unsigned>(between(0, 1 << 30))});
+    for (int repeats = one_in(4) ? std::min<int>(9, event.hits.size()) : 0; repeats > 0; --repeats)
+      event.hits.push_back(event.hits[repeats - 1]);
+
+    const Tracks tracks = find_in(event.hits, options);
+    const auto offsets = fetch(tracks.offsets);
+    const auto hits = fetch(tracks.hits);
+    const auto labels = fetch(tracks.labels);
+    const auto covariance = fetch(tracks.covariance);
+    EXPECT_EQ(std::ssize(labels) - std::ranges::count(labels, -1), std::ssize(hits));
+    for (int64_t i = 0; i < tracks.size(); ++i) {
+      EXPECT_GE(offsets[i + 1] - offsets[i], options.min_layers.value_or(0));
+      for (int64_t k = offsets[i]; k < offsets[i + 1]; ++k) EXPECT_EQ(labels[hits[k]], i);
+      for (int k = 0; k < 5; ++k) EXPECT_GT(covariance[25 * i + 6 * k], 0);
+    }
+    for (const int holes : fetch(tracks.holes)) EXPECT_LE(holes, options.max_holes);
+    const Tracks plain = find_tracks(event.hits, options, {.threads = 1, .isa = Isa::baseline});
+    EXPECT_EQ(labels, fetch(plain.labels));
+    EXPECT_EQ(covariance, fetch(plain.covariance));
+  });
+}
+
 // Far more candidates and seeds than hits, which outgrow the first buffers.
 TEST_P(Tracking, LosesNothingInANarrowJet) {
   const Detector detector = compact();

@@ -1,0 +1,187 @@
+"""Every engine under many threads, many calls, interruption and a lack of memory."""
+
+import resource
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import motes
+import numpy as np
+import pytest
+
+
+@cache
+def event():
+    return motes.simulate_event(20, eta_max=0.2, z0_sigma=5)
+
+
+# Each takes points of shape (n, 3), where n is a multiple of 20, and returns one array.
+CALLS = {
+    "sum": lambda x, **on: motes.sum(x, 0, **on),
+    "neighbors": lambda x, **on: motes.neighbors(x, 0.1, cell=[1, 1, 1], sort=True, **on).indices,
+    "nearest": lambda x, **on: motes.nearest(x, 3, **on).indices,
+    "mean_shift": lambda x, **on: motes.mean_shift(x, 0.3, **on).labels,
+    "hough_peaks": lambda x, **on: (
+        motes.hough_peaks(x, rho_range=(0.5, 9), rho_bins=64, phi_bins=64, **on).votes
+    ),
+    "assign": lambda x, **on: motes.assign(x.reshape(20, -1), **on).col_of_row,
+    "link": lambda x, **on: motes.link(x, np.arange(len(x)) % 4, 0.01, **on).track,
+    "find_tracks": lambda x, **on: (
+        motes.find_tracks(
+            event().hits, detector=event().detector, eta_max=0.2, z0_max=20, **on
+        ).qopt
+    ),
+}
+
+
+def host_bytes(field):
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return 1024 * next(int(line.split()[1]) for line in lines if line.startswith(field))
+
+
+def test_eight_threads_call_at_once(device, rng):
+    points = rng.random((4000, 3))
+    expected = {name: call(points) for name, call in CALLS.items()}
+    names = rng.permutation(8 * list(CALLS))
+    with ThreadPoolExecutor(8) as pool:
+        found = pool.map(lambda name: CALLS[name](points, device=device), names)
+        for name, result in zip(names, found, strict=True):
+            assert np.array_equal(result, expected[name]), name
+
+
+def test_eight_threads_call_on_their_own_streams(torch_cuda, rng):
+    torch = torch_cuda
+    points = rng.random((4000, 3))
+    expected = {name: call(points).tolist() for name, call in CALLS.items()}
+
+    def agrees(thread):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            own = torch.as_tensor(points, device="cuda")
+            return all(
+                call(own, device="cuda").tolist() == expected[name]
+                for name, call in 4 * list(CALLS.items())
+            )
+
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(agrees, range(8)))
+
+
+def test_a_result_is_used_and_freed_on_a_side_stream(torch_cuda):
+    torch = torch_cuda
+    points, side = torch.rand(20_000, 3, device="cuda"), torch.cuda.Stream()
+    indices = motes.neighbors(points, 0.05).indices
+    expected = indices.sum()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        torch.cuda._sleep(50_000_000)
+        total = indices.sum()
+        indices.record_stream(side)
+        del indices
+    motes.neighbors(points.flip(0), 0.05)
+    side.synchronize()
+    assert total == expected
+
+
+@pytest.mark.filterwarnings("ignore:.*fork", "ignore:.*worker processes")
+def test_a_data_loader_calls_in_its_workers(rng):
+    data = pytest.importorskip("torch.utils.data")
+    clouds = list(rng.random((6, 20_000, 3)))
+    expected = [motes.count_neighbors(cloud, 0.05) for cloud in clouds]
+    loader = data.DataLoader(
+        clouds,
+        num_workers=2,
+        multiprocessing_context="fork",
+        collate_fn=lambda batch: motes.count_neighbors(batch[0], 0.05),
+        timeout=60,
+    )
+    assert np.array_equal(list(loader), expected)
+
+
+@pytest.mark.parametrize("engine", CALLS)
+def test_memory_stays_flat_over_ten_thousand_calls(device, engine, rng):
+    points = rng.random((60, 3))
+
+    def in_use_after(calls):
+        for _ in range(calls):
+            CALLS[engine](points, device=device)
+        free = pytest.importorskip("torch").cuda.mem_get_info()[0] if device == "cuda" else 0
+        return np.array([host_bytes("RssAnon"), -free])
+
+    before = in_use_after(500)
+    assert (in_use_after(10_000) - before).max() < 1 << 20
+
+
+@contextmanager
+def little_memory(device):
+    motes.release_cached_memory()
+    if device == "cuda":
+        torch = pytest.importorskip("torch")
+        hoard = torch.empty(
+            torch.cuda.mem_get_info()[0] - (4 << 30), dtype=torch.uint8, device=device
+        )
+        yield
+        del hoard
+        torch.cuda.empty_cache()
+        return
+    usual = resource.getrlimit(resource.RLIMIT_AS)
+    resource.setrlimit(resource.RLIMIT_AS, (host_bytes("VmSize") + (500 << 20), usual[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, usual)
+
+
+def test_the_next_call_works_after_running_out_of_memory(device, rng):
+    points = rng.random((60_000, 3), np.float32)
+    expected = motes.neighbors(points, 0.01, sort=True, device=device).indices
+    with little_memory(device):
+        with pytest.raises(MemoryError):
+            motes.neighbors(points, 0.5, device=device)  # a billion pairs
+        with pytest.raises(MemoryError):
+            motes.nearest(points, 20_000, device=device)
+        assert np.array_equal(
+            motes.neighbors(points, 0.01, sort=True, device=device).indices, expected
+        )
+
+
+def _many(rng, *shape):
+    return rng.random(shape, np.float32)
+
+
+# Each would take many seconds, or far longer, on either device.
+LONG_CALLS = {
+    "count_neighbors": lambda rng: (motes.count_neighbors, _many(rng, 3_000_000, 3), 0.9),
+    "neighbors": lambda rng: (motes.neighbors, _many(rng, 1_000_000, 30), 0.5),
+    "nearest": lambda rng: (motes.nearest, _many(rng, 1_000_000, 30), 2),
+    "estimate_bandwidth": lambda rng: (motes.estimate_bandwidth, _many(rng, 3_000_000, 3)),
+    "mean_shift": lambda rng: (motes.mean_shift, _many(rng, 1_000_000, 30), 2),
+    "hough_peaks": lambda rng: (
+        lambda hits, **on: motes.hough_peaks(
+            hits, rho_range=(0.5, 9), rho_bins=65_536, phi_bins=65_536, threshold=10**6, **on
+        ),
+        _many(rng, 10_000_000, 3),
+    ),
+    "link": lambda rng: (motes.link, _many(rng, 2_000_000, 30), np.arange(2_000_000) % 2, 0.5),
+    "find_tracks": lambda rng: (
+        lambda hits, **on: motes.find_tracks(
+            hits, detector=event().detector, pt_min=0.05, d0_max=20, z0_step=1, **on
+        ),
+        motes.simulate_event(30_000).hits,
+    ),
+}
+
+
+@pytest.mark.parametrize("engine", LONG_CALLS)
+def test_ctrl_c_stops_each_long_call(device, engine, rng):
+    call, *arguments = LONG_CALLS[engine](rng)
+    timer = threading.Timer(0.5, signal.raise_signal, [signal.SIGINT])
+    timer.start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            call(*arguments, device=device)
+    finally:
+        timer.cancel()
+    assert motes.sum([1.0, 2.0], device=device) == 3
