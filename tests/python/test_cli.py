@@ -17,6 +17,8 @@ FILES = {
     "costs.csv": ",$weld^$,paint\nA,4,1\n=B,2,8\n",
     "blocked.csv": "1,inf\n2,inf\n",
     "sparse.mtx": "%%MatrixMarket matrix coordinate real general\n2 3 2\n1 3 0.5\n2 1 2\n",
+    "spots.csv": "frame,x,y\n0,0,0\n1,0.5,0\n",
+    "none.csv": "frame,x,y,z\n",
     "hits.txt": "100 5 20 0 0\n" * 4,
     "atoms.xyz": '2\nLattice="10 0 0 0 10 0 0 0 10"\nH 0.5 0 0\nO 9.5 0 0\n',
 }
@@ -193,6 +195,12 @@ def test_a_missing_extra_is_named(run, monkeypatch, module, line, extra):
         "mean-shift points.csv --bandwidth 2",
         "hough hits.txt --rho-bins 32 --phi-bins 32",
         "hough hits.txt --rho-bins 32 --phi-bins 32 --max-hits 0",
+        "link spots.csv --search-range 1",
+        "link none.csv --search-range 1",
+        "neighbors none.csv --radius 1",
+        "mean-shift none.csv",
+        "tracks none.csv",
+        "assign none.csv",
         "demo",
     ],
 )

@@ -25,6 +25,8 @@ _MOST_MARKERS = 50_000
 _PIXELS = 600
 _MOST_NAMED_TICKS = 30
 _MOST_ARCS = 40
+_MOST_TRACKS = 300
+_MOST_WRITTEN_COSTS = 12
 
 
 def _marker_area(count: int) -> float:
@@ -65,14 +67,16 @@ def _color_key(axes: Axes, drawn: ScalarMappable, label: str, **style: Any) -> N
 def neighbor_counts(
     figure: SubFigure, points: Numbers, names: Sequence[str], counts: Numbers, radius: float
 ) -> None:
-    from matplotlib.colors import PowerNorm
+    from matplotlib.colors import Normalize, SymLogNorm
 
     axes = figure.subplots()
     order = np.argsort(counts)
     # A few crowded spots would otherwise use up the whole scale.
     skewed = len(counts) and counts.max() > 10 * np.median(counts)
-    norm = PowerNorm(0.25 if skewed else 1, vmin=0, vmax=counts.max(initial=1))
-    _color_key(axes, _cloud(axes, points[order], counts[order], names, norm=norm), "neighbours")
+    most = counts.max(initial=1)
+    norm = SymLogNorm(1, 0.3, vmin=0, vmax=most) if skewed else Normalize(0, most)
+    drawn = _cloud(axes, points[order], counts[order], names, norm=norm)
+    _color_key(axes, drawn, "neighbours", format="{x:g}")
     axes.set_title(f"{counted(len(points), 'point')}, radius {radius:g}")
 
 
@@ -82,7 +86,7 @@ def clusters(
     axes = figure.subplots()
     _cloud(axes, points, found.labels % 20, names, cmap="tab20", vmin=-0.5, vmax=19.5)
     centers = found.centers[:_MOST_MARKERS]
-    area = _marker_area(10 * len(centers))
+    area = _marker_area(20 * len(centers))
     if points.shape[1] > 1:
         axes.scatter(*_plane(centers), area, "black", marker="+", linewidths=area**0.5 / 5)
     else:
@@ -98,7 +102,7 @@ def _paths(
 
     starts = np.flatnonzero(path_of[1:] == path_of[:-1])
     places = np.column_stack([x, y])
-    width = float(np.clip(60 / max(len(starts), 1) ** 0.5, 0.3, 1.2))
+    width = float(np.clip(30 / max(len(starts), 1) ** 0.5, 0.3, 1.2))
     segments = np.stack([places[starts], places[starts + 1]], axis=1)
     lines = LineCollection(
         list(segments), array=colors[starts], linewidths=width, rasterized=True, **style
@@ -113,14 +117,13 @@ def trajectories(
 ) -> None:
     axes = figure.subplots()
     order = np.lexsort((frames, tracks))
-    palette: dict[str, Any] = {"cmap": "tab20", "clim": (-0.5, 19.5)}
+    palette: dict[str, Any] = {"cmap": "tab10", "clim": (-0.5, 9.5)}
     if points.shape[1] == 1:
         points, names = np.column_stack([points, frames]), [*names, "frame"]
-    if len(points) > 2 * _MOST_MARKERS:  # a step is then shorter than a pixel
-        _cloud(axes, points[order], tracks[order] % 20, names, **palette)
-    else:
-        _cloud(axes, points, np.zeros(len(points)), names, cmap="Greys", clim=(-1, 4))
-        _paths(axes, *_plane(points[order]), tracks[order], tracks[order] % 20, **palette)
+    points, tracks = points[order], tracks[order]
+    _cloud(axes, points, tracks % 10, names, **palette)
+    if len(points) <= 2 * _MOST_MARKERS:  # Beyond that, a step is shorter than a pixel.
+        _paths(axes, *_plane(points), tracks, tracks % 10, **palette)
     found = counted(int(tracks.max(initial=-1)) + 1, "track")
     axes.set_title(f"{found} of {counted(len(points), 'detection')}")
 
@@ -131,24 +134,22 @@ def event(figure: SubFigure, hits: Numbers, tracks: motes.Tracks) -> None:
 
     end_on, side_on = figure.subplots(1, 2, width_ratios=(2, 3))
     x, y, z = hits.T
-    track_of = tracks.labels[tracks.hits]
+    # More would fill the picture. A fixed sample keeps their mix of momenta and directions.
+    sample = np.random.default_rng(0).permutation(len(tracks))[:_MOST_TRACKS]
+    shown = tracks.hits[np.isin(tracks.labels[tracks.hits], sample)]
+    track_of = tracks.labels[shown]
     pt = np.clip(1 / np.maximum(np.abs(tracks.qopt), 1e-9), 0.5, 10)[track_of]
     style = {"cmap": "plasma", "norm": LogNorm(0.5, 10)}
     for axes, across, up, names in ((end_on, x, y, "xy"), (side_on, z, np.hypot(x, y), "zr")):
-        _cloud(
-            axes,
-            np.column_stack([across, up]),
-            np.zeros(len(hits)),
-            names,
-            cmap="Greys",
-            clim=(-1, 2),
-        )
-        drawn = _paths(axes, across[tracks.hits], up[tracks.hits], track_of, pt, **style)
+        places, labels = np.column_stack([across, up]), [f"{name} in mm" for name in names]
+        _cloud(axes, places, np.zeros(len(hits)), labels, cmap="Greys", clim=(-1, 2))
+        drawn = _paths(axes, across[shown], up[shown], track_of, pt, **style)
     side_on.set_aspect("auto")
     side_on.set_box_aspect(2 / 3)
     _color_key(side_on, drawn, "pT in GeV", ticks=(0.5, 1, 2, 5, 10), format="{x:g}")
     end_on.set_title(counted(len(hits), "hit"))
-    side_on.set_title(counted(len(tracks), "track"))
+    part = f" ({len(sample)} drawn, at random)" if len(sample) < len(tracks) else ""
+    side_on.set_title(counted(len(tracks), "track") + part)
 
 
 def _cost_image(matrix: Numbers | SparseCosts) -> Numbers:
@@ -161,6 +162,18 @@ def _cost_image(matrix: Numbers | SparseCosts) -> Numbers:
     else:
         image = matrix[:: steps[0], :: steps[1]].astype(np.float64)
     return np.where(np.isfinite(image), image, np.nan)
+
+
+def _write_costs(axes: Axes, costs: Numbers, rows: Numbers, columns: Numbers) -> None:
+    """Each cost in its cell, and a frame round each match."""
+    from matplotlib.patches import Rectangle
+
+    for row, column in np.argwhere(~np.isnan(costs)).tolist():
+        axes.text(column, row, f"{costs[row, column]:.6g}", ha="center", va="center", size=9)
+    for row, column in zip(rows, columns, strict=True):
+        axes.add_patch(
+            Rectangle((column - 0.45, row - 0.45), 0.9, 0.9, fill=False, ec=_ACCENT, lw=2)
+        )
 
 
 def matching(
@@ -177,10 +190,14 @@ def matching(
         cmap=colormaps["Blues"].with_extremes(bad="0.8"),
         extent=(-0.5, width - 0.5, height - 0.5, -0.5),
         aspect="equal" if height / 3 < width < height * 3 else "auto",
-        alpha=0.75,
+        alpha=0.6,
     )
     _color_key(axes, drawn, "cost (grey: forbidden)" if np.isnan(image).any() else "cost")
-    axes.scatter(columns, rows, _marker_area(4 * len(rows)), _ACCENT, linewidths=0, rasterized=True)
+    if max(height, width) <= _MOST_WRITTEN_COSTS:
+        _write_costs(axes, image, rows, columns)
+    else:
+        area = min(_marker_area(4 * len(rows)), 10_000 / max(len(rows), 1))
+        axes.scatter(columns, rows, max(area, 0.3), _ACCENT, linewidths=0, rasterized=True)
     for axis, names, turn in (
         (axes.xaxis, costs.column_names, 90),
         (axes.yaxis, costs.row_names, 0),
@@ -230,7 +247,7 @@ def _arcs(
 
 def _accumulator(axes: Axes, binning: Binning, hits: Numbers, phi: Numbers, rho: Numbers) -> None:
     from matplotlib.colors import PowerNorm
-    from matplotlib.ticker import LogLocator
+    from matplotlib.ticker import LogLocator, MaxNLocator
 
     votes = binning.votes(hits)
     phi_edges = np.linspace(0, 2 * np.pi, binning.phi_bins + 1)
@@ -244,4 +261,4 @@ def _accumulator(axes: Axes, binning: Binning, hits: Numbers, phi: Numbers, rho:
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter("")
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    _color_key(axes, drawn, "votes")
+    _color_key(axes, drawn, "votes", ticks=MaxNLocator(5, integer=True))
