@@ -1,5 +1,6 @@
-"""Linking through DataFrames, beside trackpy, and beside SciPy's sparse solver where that gives up."""
+"""Linking through DataFrames, beside trackpy, or SciPy's sparse solver where trackpy gives up."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -53,6 +54,7 @@ def crowded(seed: int) -> Contest:
     from pandas import DataFrame
     from scipy import sparse
 
+    warnings.simplefilter("ignore", motes.CrowdingWarning)
     n = 100_000
     positions, frames, _, search_range = brownian(n, 2, 5, seed)
     near = motes.neighbors(positions[n:], search_range, queries=positions[:n], distances=True)

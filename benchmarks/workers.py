@@ -1,66 +1,96 @@
 """motes.dask on two single-thread worker processes, beside one."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import motes
 import numpy as np
 
 from benchmarks.harness import Contest, Row, Timing, many_threads
 
+Work: TypeAlias = Callable[[], object]
+_POINTS = 1_000_000
 
-def events(seed: int) -> Callable[[], object]:
+
+def events(seed: int) -> Work:
     import dask
     import motes.dask
 
     detector = motes.Detector.example()
     made = [dask.delayed(motes.simulate_event)(3000, seed=seed + i).hits for i in range(24)]
-    return partial(dask.compute, motes.dask.find_tracks(dask.persist(*made), detector=detector))
+    found = motes.dask.find_tracks(dask.persist(*made), detector=detector)
+    return lambda: [len(tracks) for tracks in dask.compute(*found)]
 
 
-def batches(seed: int) -> Callable[[], object]:
+def batches(seed: int) -> Work:
     import dask.array as da
     import motes.dask
 
-    costs = da.random.default_rng(seed).random((4096, 128, 128), np.float32, chunks=(256, -1, -1))
-    return motes.dask.assign(costs.persist()).compute
+    costs = da.random.default_rng(seed).random((4096, 256, 256), np.float32, chunks=(128, -1, -1))
+    found = motes.dask.assign(costs.persist())
+    return lambda: found.compute().total.sum()
 
 
-def tiny_tasks(seed: int) -> Callable[[], Any]:
+def climbs(seed: int) -> Work:
     import dask.array as da
     import motes.dask
 
-    return motes.dask.sum(da.ones(1000, chunks=1).persist()).compute  # type: ignore[no-any-return]
+    points = da.random.default_rng(seed).random((150_000, 2), chunks=(18_750, -1))
+    return partial(np.asarray, motes.dask.mean_shift(points.persist(), 0.03).centers)
 
 
-def cloud(seed: int) -> Callable[[], Any]:
+def tiny_tasks(seed: int) -> Work:
     import dask.array as da
     import motes.dask
 
-    points = da.random.default_rng(seed).random((2_000_000, 3), chunks=(250_000, -1)).persist()
-    found = motes.dask.neighbors(points, (30 / 2e6 * 3 / (4 * np.pi)) ** (1 / 3))
-    return vars(found)["indices"].max().compute  # type: ignore[no-any-return]
+    return partial(float, motes.dask.sum(da.arange(1000, chunks=1).persist()))
 
 
-def on_workers(job: Callable[[int], Callable[[], object]], workers: int, seed: int) -> Timing:
-    """The fastest of three runs, with the input on the workers already."""
+def cloud(chunks: int, seed: int) -> Work:
+    """Uniform and in no order, with 30 neighbours each. The list stays on the workers."""
+    import dask.array as da
+    import motes.dask
+
+    points = da.random.default_rng(seed).random((_POINTS, 3), chunks=(_POINTS // chunks, -1))
+    found = motes.dask.neighbors(points.persist(), (30 / _POINTS * 3 / (4 * np.pi)) ** (1 / 3))
+    return partial(int, found.indices.sum())
+
+
+def counters(dask_worker: Any) -> tuple[int, int]:
+    """The tasks that a worker has run, and the bytes that it has sent."""
+    return dask_worker.state.executed_count, dask_worker.transfer_outgoing_bytes_total
+
+
+def on_workers(job: Callable[[int], Work], workers: int, seed: int) -> Timing:
+    """The faster of two runs after a first, with the input on the workers already."""
     from distributed import Client
 
     with Client(
-        n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        n_workers=workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        silence_logs=logging.CRITICAL,
     ) as client:
         client.run(motes.set_threads, 1)
-        work, seconds = job(seed), []
-        for _ in range(3):
-            start = time.perf_counter()
+        work, runs = job(seed), []
+        answer = work()
+        for _ in range(2):
+            before, start = list(client.run(counters).values()), time.perf_counter()
             work()
-            seconds.append(time.perf_counter() - start)
-    return Timing(min(seconds))
+            seconds = time.perf_counter() - start
+            after = list(client.run(counters).values())
+            runs.append((seconds, *(np.sum(after, 0) - np.sum(before, 0))))
+    seconds, tasks, moved = min(runs)
+    note = f"{tasks:,} tasks, {1e3 * seconds / tasks:.2f} ms each; {moved / 1e6:.1f} MB moved"
+    return Timing(seconds, answer, note if workers > 1 else "")
 
 
-def contest(job: Callable[[int], Callable[[], object]], seed: int) -> Contest:
+def contest(job: Callable[[int], Work], seed: int) -> Contest:
     many_threads(2)
     peer = {"one worker": partial(on_workers, job, 1, seed)}
     return Contest(partial(on_workers, job, 2, seed), peer, isolate_peers=False)
@@ -69,5 +99,7 @@ def contest(job: Callable[[int], Callable[[], object]], seed: int) -> Contest:
 def rows() -> Iterator[Row]:
     yield Row("dask/events", partial(contest, events), 1.7)
     yield Row("dask/batches", partial(contest, batches), 1.7)
+    yield Row("dask/mean_shift", partial(contest, climbs))
     yield Row("dask/1000_tasks", partial(contest, tiny_tasks))
-    yield Row("dask/neighbors_2m", partial(contest, cloud))
+    for chunks in (8, 40):
+        yield Row(f"dask/neighbors_1m_in_{chunks}", partial(contest, partial(cloud, chunks)))
