@@ -15,7 +15,7 @@ from motes.files import cells
 from motes.files.cells import is_a, is_text, which_are
 from motes.files.errors import counted
 from motes.files.layout import find_layout
-from motes.files.rows import SPACES, Layout, Row, rows_of
+from motes.files.rows import SPACES, Layout, Row, rows_of, single_spaced
 from motes.files.source import Bytes, Source, lines_of
 from motes.files.table import Table
 
@@ -68,7 +68,9 @@ def _parse_as_text(source: Source, text: Bytes, layout: Layout) -> Table:
 
 def _parse(source: Source, text: Bytes, layout: Layout) -> Table:
     def locate(index: int) -> str:
-        return f"line {next(islice(_data_rows(text, layout), index, None)).line}"
+        # Stray quotes can make Arrow see more rows than Python does.
+        row = next(islice(_data_rows(text, layout), index, None), None)
+        return f"line {row.line}" if row else f"row {index + 1}"
 
     table = Table(source, _without_filler(_split(text, layout)).columns, layout.names, locate)
     table.decimal_commas = _has_decimal_commas(table, layout)
@@ -99,7 +101,7 @@ def _split(text: Bytes, layout: Layout) -> pa.Table:
     start = sum(len(line.encode()) for line in islice(lines_of(text), layout.first_line - 1))
     body = pa.py_buffer(text)[start:]
     if layout.separator == SPACES:
-        body = b"\n".join(b" ".join(line.split()) for line in text[start:].splitlines())
+        body = b"\n".join(map(single_spaced, text[start:].splitlines()))
 
     def skip_filler(row: pyarrow.csv.InvalidRow) -> str:
         content = row.text.strip(f' \t"{layout.separator}')

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from motes.files import cells
 from motes.files.cells import is_a
+from motes.files.columns import plain_name
 from motes.files.errors import counted
 from motes.files.rows import SPACES, Layout, Row
 from motes.files.source import Source
@@ -13,9 +14,11 @@ from motes.files.source import Source
 _ALIGNED_NAME = rf'"[^"]*"|\S+(?: {cells.BRACKETED})?'
 
 
-def is_numbered_header(row: Row, below: list[Row]) -> bool:
+def is_numbered_header(above: list[Row], row: Row, below: list[Row]) -> bool:
     """Names that are numbers can be told from data only by an empty corner above row names."""
     if row.cells[0] or not below or not all(other.cells[0] for other in below):
+        return False
+    if any(_has_axes(other.cells) and len(other.cells) == len(row.cells) for other in above):
         return False
     return 0 not in below[0].figures or cells.counts_up(row.cells[1:])
 
@@ -54,7 +57,7 @@ def read_header(
         _require_title(source, layout, *named[-1], data)
         return None
     # Titles and rows of group names have fewer distinct cells than the header.
-    header, names = max(fitting, key=lambda pair: len(set(pair[1]) - {""}))
+    header, names = max(fitting, key=lambda pair: (_has_axes(pair[1]), len({*pair[1]} - {""})))
     if 2 * sum(map(bool, names)) < layout.width:
         return None
     layout.names = names
@@ -64,6 +67,11 @@ def read_header(
     if below and (misfits or not below[-1].is_units):
         layout.first_line = below[0].line
     return header
+
+
+def _has_axes(names: list[str]) -> bool:
+    """Whether x and y stand side by side, as they do in hardly any title."""
+    return any({*pair} == {"x", "y"} for pair in pairwise(map(plain_name, names)))
 
 
 def _last_block(rows: list[Row]) -> list[Row]:
@@ -103,9 +111,7 @@ def _require_title(
     source: Source, layout: Layout, row: Row, names: list[str], data: list[Row]
 ) -> None:
     """A line that does not fit the data is a title, unless it hints at a misread."""
-    # Any title has words between spaces, but few have x and then y.
-    names_axes = ("x", "y") in pairwise(name.lower().partition(" ")[0] for name in names)
-    if row.is_comment or (layout.separator == SPACES and not names_axes):
+    if row.is_comment or (layout.separator == SPACES and not _has_axes(names)):
         return
     split_decimals = layout.separator == "," and all(
         is_a(f"{cells.DECIMAL_COMMA}|{cells.INTEGER}", ",".join(other.cells)) for other in data

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from itertools import islice
+from itertools import islice, takewhile
 
 from motes.files import cells
 from motes.files.cells import is_a
@@ -30,10 +30,11 @@ def find_layout(source: Source, text: Bytes) -> Layout:
     width, numeric = max(shapes, key=lambda shape: (shapes[shape] * len(shape[1]), -shape[0]))
 
     start = next(i for i, row in enumerate(rows) if row.figures >= numeric and not row.is_comment)
-    while start and _is_damaged_data(rows[start - 1], width, numeric):
-        start -= 1
+    above_start = (i for i in reversed(range(start)) if not is_a(cells.COMMENT, rows[i].cells[0]))
+    damaged = takewhile(lambda i: _is_damaged_data(rows[i], width, numeric), above_start)
+    start = min(damaged, default=start)
     rows[start + 1 :] = [row for row in rows[start + 1 :] if not row.is_comment]
-    if is_numbered_header(rows[start], rows[start + 1 :]):
+    if is_numbered_header(rows[:start], rows[start], rows[start + 1 :]):
         start += 1
     layout = Layout(separator, width, rows[start].line)
     first = rows[start].cells[:width]
@@ -113,8 +114,6 @@ def _is_aligned(line: str, lines: list[str]) -> bool:
 
 def _is_damaged_data(row: Row, width: int, numeric: frozenset[int]) -> bool:
     """Whether a row just above the first sound one is data too, and so must not be skipped."""
-    if is_a(cells.COMMENT, row.cells[0]):
-        return False
     values = [cell for index, cell in enumerate(row.cells) if index in numeric and cell]
     words = sum(not is_a(f"{cells.FIGURE}|{cells.MISSING}", cell) for cell in values)
     if row.is_units:

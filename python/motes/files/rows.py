@@ -1,6 +1,7 @@
 """Rows of a text table, and how they are laid out."""
 
 import csv
+import string
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -47,14 +48,18 @@ class Layout:
     """The columns that begin with a decimal fraction, and so hold neither labels nor integers."""
 
 
+def single_spaced(line: bytes) -> bytes:
+    return b" ".join(line.split())
+
+
 def rows_of(lines: Iterable[str], separator: str) -> Iterator[Row]:
     """The rows that are not blank, with their line numbers."""
     if separator == SPACES:
-        lines = (" ".join(line.split()) for line in lines)
+        lines = (single_spaced(line.encode()).decode() for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     line = 1
     for record in reader:
         row = Row(line, [cell.strip() for cell in record])
         line = reader.line_num + 1
-        if row.filled:
+        if "".join(record).strip(string.whitespace):
             yield row

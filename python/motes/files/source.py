@@ -84,9 +84,9 @@ class Source:
         # ASCII is UTF-8 already, and decoding it would take longer than parsing it.
         if np.frombuffer(self.data, np.int8).min() > 0:
             return self.data
-        match = charset_normalizer.from_bytes(
-            self.data[:], cp_isolation=_ENCODINGS, threshold=1
-        ).best()
+        matches = charset_normalizer.from_bytes(self.data[:], cp_isolation=_ENCODINGS, threshold=1)
+        # Their ranking suits prose, and may put garbled Windows-1252 above sound UTF-8.
+        match = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
         if match is None:
             raise self.error("not text in UTF-8, UTF-16 or Windows-1252, nor .npy or Parquet")
         if match.encoding == "cp1252":
