@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
-from hypothesis import HealthCheck, assume, given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from motes.files.cost_formats import read_costs
 from motes.files.costs import SparseCosts
@@ -130,7 +130,6 @@ def test_untidy_points_are_not_misread(data, rows, has_header):
 @fuzz
 @given(st.data(), matrices(st.integers(2, 3)), one_of(JUNK))
 def test_a_bad_cell_is_never_passed_over(data, rows, junk):
-    assume(junk or len(rows) > 1)  # Alone, an aligned row with a gap is just a narrower table.
     row = data.draw(one_of(rows))
     row[data.draw(st.integers(0, len(row) - 1))] = junk
     content = data.draw(untidy(rows, "xyz"[: len(row)]))

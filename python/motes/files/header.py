@@ -52,19 +52,24 @@ def read_header(
     block = _last_block(above)
     candidates = [row for row in block if not row.is_units] or block
     named = [(row, _names(row, lines[row.line - 1], layout, data)) for row in candidates]
+    for row, names in named:
+        words = re.split(r"[\s;|,]+", names[0]) if len(names) == 1 and not row.is_comment else []
+        if _has_axes(words[:2]):
+            raise source.error("the rows are not separated as this header is", row.line)
+    named = [(row, names) for row, names in named if _has_axes(names)] or named
     fitting = [(row, names) for row, names in named if len(names) == layout.width]
     if not fitting:
         _require_title(source, layout, *named[-1], data)
         return None
     # Titles and rows of group names have fewer distinct cells than the header.
-    header, names = max(fitting, key=lambda pair: (_has_axes(pair[1]), len({*pair[1]} - {""})))
+    header, names = max(fitting, key=lambda pair: len(set(pair[1]) - {""}))
     if 2 * sum(map(bool, names)) < layout.width:
         return None
     layout.names = names
     # Only units, and other names above units as TrackMate writes them, may precede the data.
     below = [row for row in block if row.line > header.line]
-    misfits = [row for row, names in named if row in below and len(names) != layout.width]
-    if below and (misfits or not below[-1].is_units):
+    too_narrow = any(len(row.cells) == 1 < layout.width and not row.is_units for row in below)
+    if below and (too_narrow or not below[-1].is_units):
         layout.first_line = below[0].line
     return header
 
