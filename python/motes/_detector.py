@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from importlib import resources
+from inspect import signature
 from numbers import Real
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from motes import _motes
 from motes._arrays import Argument, Caller
@@ -16,6 +17,7 @@ from motes.files.whole import whole_file
 
 _FORMAT = "motes-detector"
 _VERSION = 1
+_Kind = TypeVar("_Kind")
 _SHIPPED = resources.files("motes") / "detectors"
 
 
@@ -104,7 +106,7 @@ class Detector:
         try:
             detector = cls._from_json(json.loads(file.read_bytes()))
             detector.check()
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, OverflowError, RecursionError) as error:
             raise _motes.InvalidArgument(f"{path} is not a usable detector: {error}") from None
         return detector
 
@@ -113,9 +115,11 @@ class Detector:
         if not isinstance(content, dict) or content.pop("format", None) != _FORMAT:
             raise ValueError(f'it lacks "format": "{_FORMAT}"')
         if (version := content.pop("version", None)) != _VERSION:
-            raise ValueError(f"it has version {version}, but this motes reads only {_VERSION}")
-        detector = cls(**content)
-        detector.layers = [Layer(**fields) for fields in content["layers"]]
+            raise ValueError(f"it has version {version!r}, but this motes reads only {_VERSION}")
+        detector = _from_fields(cls, content, "it")
+        detector.layers = [
+            _from_fields(Layer, fields, f"layer {i}") for i, fields in enumerate(content["layers"])
+        ]
         for layer in detector.layers:
             layer.r, layer.z = pair("r", layer.r), pair("z", layer.z)
         detector.field_profile = [pair("field_profile", point) for point in detector.field_profile]
@@ -168,6 +172,16 @@ class Detector:
     def __repr__(self) -> str:
         discs = sum(layer.shape == "disc" for layer in self.layers)
         return f"Detector({len(self.layers) - discs} barrels, {discs} discs)"
+
+
+def _from_fields(kind: type[_Kind], given: Any, name: str) -> _Kind:
+    if not isinstance(given, dict):
+        raise ValueError(f"{name} must be an object, not {given!r}")
+    try:
+        signature(kind).bind(**given)
+    except TypeError as error:
+        raise ValueError(f"{name} has the wrong keys: {error}") from None
+    return kind(**given)
 
 
 def _number(name: str, value: Any) -> float:

@@ -27,7 +27,7 @@ Call::Call(const Context& context, Device home)
   }
 }
 
-bool Call::is_time_to_poll() {
+bool Call::is_time_to_poll() const {
   const auto now = std::chrono::steady_clock::now();
   if (next_poll_ == decltype(next_poll_){}) {
     next_poll_ = now + poll_interval;  // tiny calls never get here
@@ -35,7 +35,7 @@ bool Call::is_time_to_poll() {
   return now >= next_poll_;
 }
 
-void Call::checkpoint() {
+void Call::checkpoint() const {
   if ((context_.cancelled || context_.progress) && std::this_thread::get_id() == caller_ &&
       !cancelled_ && is_time_to_poll()) {
     if (context_.progress) context_.progress(progress_.load(std::memory_order_relaxed));

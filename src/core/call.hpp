@@ -119,7 +119,7 @@ class Call {
   }
 
   /// Reports progress, and throws Cancelled if the caller wants that. Any thread may call it.
-  void checkpoint();
+  void checkpoint() const;
   void checkpoint(double share_done) {
     set_progress(share_done);
     checkpoint();
@@ -128,9 +128,10 @@ class Call {
 
   /// A word on the GPU that becomes nonzero on cancellation, for long kernels to poll.
   const int* stop_flag();
+  bool may_run_long_kernels() const { return !stop_flag_.empty(); }
 
  private:
-  bool is_time_to_poll();
+  bool is_time_to_poll() const;
 
   template <class T, int Rank>
   View<const T, Rank> stage(Device device, View<const T, Rank> view) {
@@ -152,9 +153,9 @@ class Call {
   Array<int, 1> stop_flag_;
 
   std::thread::id caller_ = std::this_thread::get_id();
-  std::chrono::steady_clock::time_point next_poll_;
+  mutable std::chrono::steady_clock::time_point next_poll_;
   std::atomic<double> progress_ = 0;
-  std::atomic<bool> cancelled_ = false;
+  mutable std::atomic<bool> cancelled_ = false;
 };
 
 }  // namespace motes

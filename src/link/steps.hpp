@@ -148,6 +148,10 @@ struct FlagRivals {
   int width;
   int32_t* is_flagged;
 
+  MOTES_SHARED bool needs_no_flag(int64_t target) const {
+    return target < 0 || atomic_load(is_flagged + target) != 0;
+  }
+
   MOTES_SHARED void operator()(int64_t source) const {
     const double variance = static_cast<double>(*total_cost) * candidates.limit /
                             (parts_per_limit * static_cast<double>(links * width));
@@ -158,6 +162,9 @@ struct FlagRivals {
       if (target == own) continue;
       const int64_t owner = matching.source_of[target];
       double extra = candidates.costs[entry] - matching.paid[source];
+      if (owner >= 0 && extra - matching.paid[owner] > margin * variance) continue;
+      // In a crowd most links are soon flagged, which spares looking through the owner's row.
+      if (needs_no_flag(own) && needs_no_flag(owner >= 0 ? target : -1)) continue;
       if (owner >= 0) extra += candidates.cost_of(owner, own) - matching.paid[owner];
       if (!(extra <= margin * variance)) continue;
       if (own >= 0) atomic_store(is_flagged + own, 1);

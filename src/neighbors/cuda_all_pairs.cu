@@ -108,9 +108,7 @@ class AllPairs final : public Searcher<T> {
 
   void fill(Call& call, const PairSink<T>& sink) override {
     launch(call, write_pairs<T, Dimensions>, shape(), problem_, sink);
-    PairSink<T> in_order = sink;
-    in_order.sort = false;
-    finish_on_gpu(call, GridSearch<T>{problem_.geometry}, problem_.query_count(), in_order);
+    finish_ordered_rows(call, problem_, sink);
   }
 
  private:

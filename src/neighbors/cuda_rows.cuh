@@ -156,4 +156,11 @@ void finish_on_gpu(const Call& call, const GridSearch<T>& search, int64_t querie
   }
 }
 
+/// For rows that were filled in order, with no grid.
+template <class T>
+void finish_ordered_rows(const Call& call, const Problem<T>& problem, PairSink<T> sink) {
+  sink.sort = false;
+  finish_on_gpu(call, GridSearch<T>{problem.geometry}, problem.query_count(), sink);
+}
+
 }  // namespace motes::search

@@ -8,6 +8,24 @@ namespace motes::search {
 
 inline constexpr int most_periodic_dimensions = Cell<double>::most_dimensions;
 
+/// A power of two under which the squares of a vector's components neither overflow nor vanish.
+MOTES_SHARED double scale_of(const double* vector, int dimensions) {
+  double largest = 0;
+  for (int a = 0; a < dimensions; ++a) largest = std::max(largest, std::abs(vector[a]));
+  return detail::normalising_scale(largest);
+}
+
+MOTES_SHARED double scaled_square(const double* vector, int dimensions, double scale) {
+  double total = 0;
+  for (int a = 0; a < dimensions; ++a) total += square(vector[a] * scale);
+  return total;
+}
+
+MOTES_SHARED double length_of(const double* vector, int dimensions) {
+  const double scale = scale_of(vector, dimensions);
+  return std::sqrt(scaled_square(vector, dimensions, scale)) / scale;
+}
+
 struct Lattice {
   /// Row k gives a position's coordinate along cell vector k. It is zero if that is not periodic.
   double dual[most_periodic_dimensions][most_periodic_dimensions];
@@ -23,7 +41,7 @@ struct Lattice {
 
   /// The distance between the faces that periodic vector k joins.
   MOTES_SHARED double height(int k, int dimensions) const {
-    return 1 / std::sqrt(along(k, dual[k], dimensions));
+    return 1 / length_of(dual[k], dimensions);
   }
 };
 
@@ -35,12 +53,10 @@ MOTES_SHARED bool invert_cell(const PairGeometry<T>& geometry, int set, Lattice&
   for (int k = 0; k < dimensions; ++k) {
     double* const dual = lattice.dual[k];
     const bool periodic = geometry.is_periodic(k);
-    double length = 0;
-    for (int a = 0; a < dimensions; ++a) {
-      dual[a] = periodic ? geometry.cell_entry(set, k, a) : 0;
-      length += square(dual[a]);
-    }
+    for (int a = 0; a < dimensions; ++a) dual[a] = periodic ? geometry.cell_entry(set, k, a) : 0;
     if (!periodic) continue;
+    const double scale = scale_of(dual, dimensions);
+    const double length = scaled_square(dual, dimensions, scale);
 
     double along[most_periodic_dimensions];
     for (int j = 0; j < k; ++j) {
@@ -51,11 +67,10 @@ MOTES_SHARED bool invert_cell(const PairGeometry<T>& geometry, int set, Lattice&
       if (along[j] == 0) continue;
       for (int a = 0; a < dimensions; ++a) dual[a] -= along[j] * geometry.cell_entry(set, j, a);
     }
-    double height = 0;
-    for (int a = 0; a < dimensions; ++a) height += square(dual[a]);
+    const double height = scaled_square(dual, dimensions, scale);
     if (!is_finite(length) || !(height > square(flattest) * length)) return false;
     for (int a = 0; a < dimensions; ++a) {
-      dual[a] /= height;
+      dual[a] = dual[a] * scale / height * scale;
       for (int j = 0; j < k; ++j) lattice.dual[j][a] -= along[j] * dual[a];
     }
   }

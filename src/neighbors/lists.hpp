@@ -36,6 +36,9 @@ std::unique_ptr<Searcher<T>> fastest_searcher(Call& call, const Problem<T>& prob
   if (problem.is_periodic()) return grid_searcher(call, problem);
   if (!call.on_gpu() && problem.geometry.dimensions > 3) return cpu_tree_searcher(call, problem);
   if constexpr (built_with_cuda) {
+    if (call.on_gpu() && problem.geometry.dimensions > 3) {
+      if (auto tiles = gpu_tiles_if_faster(call, problem)) return tiles;
+    }
     constexpr int64_t few = 2048;
     if (call.on_gpu() && problem.point_count() <= few && problem.query_count() <= few)
       return gpu_all_pairs(problem);

@@ -69,12 +69,10 @@ std::pair<double, double> measure_cells(Call& call, const Cell<T>& cell, PairGeo
 /// Brings the longest distance that can arise just below where its square overflows, which leaves
 /// the most room for short ones.
 template <class T>
-T scale_for_tree(Call& call, const PairGeometry<T>& geometry, double longest_period) {
-  double magnitude = std::max<double>(longest_period * 0x1p24, std::numeric_limits<T>::min());
-  for (const Cloud<T>& cloud : {geometry.points, geometry.queries}) {
-    magnitude = std::max(magnitude, largest(call, cloud.sets.rows * geometry.dimensions,
-                                            Magnitude<T>{cloud.coordinates}));
-  }
+T safe_scale(Call& call, const Problem<T>& problem, double longest_period = 0) {
+  const PairGeometry<T>& geometry = problem.geometry;
+  const double magnitude = std::max<double>(
+      {longest_period * 0x1p24, std::numeric_limits<T>::min(), largest_coordinate(call, problem)});
   require(magnitude <= std::numeric_limits<T>::max() / 4 / geometry.dimensions,
           "the points lie too far apart for ", 8 * sizeof(T), "-bit distances");
   constexpr int top = std::numeric_limits<T>::max_exponent;
@@ -119,12 +117,31 @@ void find_in_grid_and_tree(Call& call, Problem<T> problem, const std::optional<C
     Holdings holdings;
     for_each(call, sites,
              FindInTree<T>{grid, build_tree(call, grid, holdings), rows,
-                           scale_for_tree(call, grid.geometry, longest),
+                           safe_scale(call, problem, longest),
                            call.on_gpu() ? call.stop_flag() : nullptr},
              16);
     require(call.read(rows.open_count) == 0, "the nearest points to a query lie more than ",
             ShiftCodes(problem.geometry.periodic).largest(), " cell lengths away");
   }
+}
+
+/// Returns false where the grid is faster.
+template <class T>
+bool find_without_grid(Call& call, const Problem<T>& problem, int k, Nearest<T>& found) {
+  const int dimensions = problem.geometry.dimensions;
+  const auto run = [&](auto find) {
+    find(call, problem, k, safe_scale(call, problem), found.indices.data(), found.distances.data());
+    return true;
+  };
+  if constexpr (built_with_cuda) {
+    if (call.on_gpu()) {
+      const bool has_small_sets = problem.point_count() <= int64_t{problem.sets()} << 17;
+      return k <= most_in_tiles && dimensions > (has_small_sets ? 3 : 5) &&
+             run(nearest_in_tiles<T>);
+    }
+  }
+  const bool is_worth_a_tree = dimensions > 3 || 8 * problem.query_count() >= problem.point_count();
+  return k <= most_in_packets && is_worth_a_tree && run(nearest_in_packets<T>);
 }
 
 template <class T>
@@ -139,16 +156,8 @@ Nearest<T> find_nearest(View<const T, 2> points, int k, const NearestOptions<T>&
   if (options.cell) {
     found.shifts = call.result<int32_t, 3>({queries, k, problem.geometry.dimensions});
   }
-  // For a few queries, a grid is so much sooner built that it wins.
-  const bool is_worth_a_tree =
-      problem.geometry.dimensions > 3 || 8 * queries >= problem.point_count();
-  if (!call.on_gpu() && !options.cell && k <= most_in_packets && is_worth_a_tree) {
-    require_good_values(call, problem);
-    nearest_in_packets(call, problem, k, scale_for_tree(call, problem.geometry, 0),
-                       found.indices.data(), found.distances.data());
-  } else {
+  if (options.cell || !find_without_grid(call, problem, k, found))
     find_in_grid_and_tree(call, problem, options.cell, k, found);
-  }
   call.deliver(found.indices, found.distances, found.shifts);
   return found;
 }

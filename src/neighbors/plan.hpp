@@ -85,17 +85,15 @@ MOTES_SHARED Fault plan_images(const PairGeometry<T>& geometry, int set, const S
   double most_shift[most_periodic_dimensions];
   for (int k = 0; k < dimensions; ++k) {
     double wraps = 1;
-    double squared = 0;
     for (int a = 0; a < dimensions; ++a) {
       wraps += std::abs(lattice.dual[k][a]) * survey.magnitude(a);
-      squared += square(lattice.dual[k][a]);
     }
-    per_length[k] = std::sqrt(squared);
+    per_length[k] = length_of(lattice.dual[k], dimensions);
     most_shift[k] = 2 * wraps + radius * per_length[k];
   }
 
   // Each rounding in the exact test, and in placing a site, is relative to one of these lengths.
-  double lengths = 0;
+  double lengths[most_periodic_dimensions];
   for (int a = 0; a < dimensions; ++a) {
     double shifted = 0;
     for (int k = 0; k < dimensions; ++k) {
@@ -103,10 +101,10 @@ MOTES_SHARED Fault plan_images(const PairGeometry<T>& geometry, int set, const S
         shifted += most_shift[k] * std::abs(geometry.cell_entry(set, k, a));
       }
     }
-    if (shifted > 0) lengths += square(shifted + survey.magnitude(a));
+    lengths[a] = shifted > 0 ? shifted + survey.magnitude(a) : 0;
   }
   const double noise = grid.noise =
-      (dimensions + 2) * (std::numeric_limits<T>::epsilon() / 2) * std::sqrt(lengths);
+      (dimensions + 2) * (std::numeric_limits<T>::epsilon() / 2) * length_of(lengths, dimensions);
 
   for (int k = 0; k < dimensions; ++k) {
     for (int a = 0; a < 3; ++a) {

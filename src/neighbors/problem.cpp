@@ -1,6 +1,7 @@
 #include "neighbors/problem.hpp"
 
 #include "core/check.hpp"
+#include "core/for_each.hpp"
 
 namespace motes::search {
 namespace {
@@ -114,6 +115,21 @@ void require_good_values(Call& call, const Problem<T>& problem) {
         "radii must be finite and not negative", [](T radius) { return is_valid_radius(radius); });
 }
 
+template <class T>
+double largest_coordinate(Call& call, const Problem<T>& problem) {
+  const auto largest_in = [&](const Cloud<T>& cloud) {
+    return largest(call, cloud.sets.rows * problem.geometry.dimensions,
+                   Magnitude<T>{cloud.coordinates});
+  };
+  const double magnitude =
+      std::max(largest_in(problem.geometry.points),
+               problem.has_queries() ? largest_in(problem.geometry.queries) : 0);
+  if (!is_finite(magnitude)) require_good_values(call, problem);
+  return magnitude;
+}
+
+template double largest_coordinate(Call&, const Problem<float>&);
+template double largest_coordinate(Call&, const Problem<double>&);
 template Problem<float> checked_problem(Call&, View<const float, 2>, const Radius<float>&,
                                         const NeighborOptions<float>&, bool);
 template Problem<double> checked_problem(Call&, View<const double, 2>, const Radius<double>&,

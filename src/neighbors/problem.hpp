@@ -79,4 +79,8 @@ void require_good(Call& call, const Problem<T>& problem, Verdict verdict);
 template <class T>
 void require_good_values(Call& call, const Problem<T>& problem);
 
+/// The greatest magnitude among the points and queries. Throws if one is not finite.
+template <class T>
+double largest_coordinate(Call& call, const Problem<T>& problem);
+
 }  // namespace motes::search

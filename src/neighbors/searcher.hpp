@@ -73,4 +73,15 @@ std::unique_ptr<GridSearcher<T>> gpu_searcher(Call& call, const Problem<T>& prob
 template <class T>
 std::unique_ptr<Searcher<T>> gpu_all_pairs(const Problem<T>& problem);
 
+/// Tests all pairs in open space of many dimensions. Null where the grid would rule out most.
+template <class T>
+std::unique_ptr<Searcher<T>> gpu_tiles_if_faster(Call& call, const Problem<T>& problem);
+
+inline constexpr int most_in_tiles = 32;
+
+/// The same for up to that many nearest. No square overflows under `scale`.
+template <class T>
+void nearest_in_tiles(Call& call, const Problem<T>& problem, int k, T scale, int32_t* indices,
+                      T* distances);
+
 }  // namespace motes::search

@@ -81,6 +81,26 @@ MOTES_SHARED void add_vector_columns(Strip<T> strip, int width, int period, Quic
   }
 }
 
+/// In halves, which vectorise, and cannot overflow within 2³¹ rows.
+template <class T>
+MOTES_SHARED void add_integer_columns(Strip<T> strip, int width, IntegerSum* sums) {
+  int64_t high[widest_tile];
+  int64_t low[widest_tile];
+  for (int column = 0; column < width; ++column) high[column] = low[column] = 0;
+  for (int64_t row = 0; row < strip.count; ++row) {
+    const T* const values = strip.first + row * strip.stride;
+    for (int column = 0; column < width; column += 64 / sizeof(T))
+      prefetch<Cache::second_level>(values + 2 * strip.stride + column);
+    for (int column = 0; column < width; ++column) {
+      if constexpr (sizeof(T) == 8) high[column] += static_cast<int64_t>(values[column] >> 32);
+      low[column] += sizeof(T) == 8 ? int64_t{static_cast<uint32_t>(values[column])}
+                                    : static_cast<int64_t>(values[column]);
+    }
+  }
+  for (int column = 0; column < width; ++column)
+    sums[column].add(Integer{high[column]} * (int64_t{1} << 32) + low[column]);
+}
+
 template <class T>
 void add_columns(Strip<T> strip, int width, QuickSumOf<T>* sums) {
   int done = 0;
@@ -97,6 +117,8 @@ void add_columns(Strip<T> strip, int width, QuickSumOf<T>* sums) {
     } else {
       done = whole;
     }
+  } else if (width >= lanes && strip.count >= 4) {
+    return add_integer_columns(strip, width, sums);
   }
   for (int64_t row = 0; row < strip.count && done < width; ++row) {
     for (int column = done; column < width; ++column)
@@ -104,12 +126,34 @@ void add_columns(Strip<T> strip, int width, QuickSumOf<T>* sums) {
   }
 }
 
+template <class T>
+bool try_columns(Strip<T> strip, int width, T* totals) {
+  if constexpr (std::is_floating_point_v<T>) {
+    if (width < lanes) return false;
+    Doubles slack{};
+    for (int next = 0; next < width; next += lanes) {
+      const int column = std::min(next, width - lanes);
+      QuickSum<T, Doubles> sum;
+      for (int64_t row = 0; row < strip.count; ++row) {
+        const T* const values = strip.first + row * strip.stride + column;
+        prefetch(values + 512 / sizeof(T));
+        sum.add(simd::load_as_doubles(values));
+      }
+      slack += sum.slack;
+      simd::store(totals + column,
+                  __builtin_convertvector(sum.high + sum.harmless_low(), simd::Vec<T, lanes>));
+    }
+    return simd::reduce_add(slack) == 0;
+  }
+  return false;
+}
+
 }  // namespace
 
 template <class T>
 template <Isa>
 QuickLeaves<T> QuickLeaves<T>::build() {
-  return {sums::add_run<T>, sums::add_columns<T>};
+  return {sums::add_run<T>, sums::add_columns<T>, sums::try_columns<T>};
 }
 
 #define MOTES_INSTANTIATE(T) template QuickLeaves<T> QuickLeaves<T>::build<simd::isa>();

@@ -9,6 +9,8 @@ namespace {
 
 /// From here on, clearing and rounding an ExactSum costs less than its faster additions save.
 constexpr int64_t long_strip = 4096;
+/// Up to here, rounding the totals one by one would cost more than adding them up.
+constexpr int64_t few_rows = 32;
 constexpr int64_t values_per_task = 1 << 16;
 
 template <class T>
@@ -50,6 +52,11 @@ class Summer {
     const int64_t first = job % tiles_ * widest_tile;
     const auto width = static_cast<int>(std::min<int64_t>(layout_.inner - first, widest_tile));
     const Strip<T> strip = layout_.strip(line, first);
+    T* const totals = output_.template plain_totals<T>();
+    if (totals != nullptr && 0 < strip.count && strip.count <= few_rows &&
+        leaves_.try_columns(strip, width, totals + line * layout_.inner + first)) {
+      return;
+    }
     const auto finish = [&](const Sum* sums) {
       for (int column = 0; column < width; ++column) {
         const Strip<T> own{strip.first + column, strip.count, strip.stride};

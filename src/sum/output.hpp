@@ -79,6 +79,15 @@ struct Output {
   MOTES_SHARED bool is_narrow() const { return narrow.precision > 0; }
   MOTES_SHARED bool is_integer() const { return kind == Kind::int64 || kind == Kind::uint64; }
 
+  /// The totals, if they are of floating-point type T and have all its bits. Otherwise null.
+  template <class T>
+  T* plain_totals() const {
+    const bool is_plain = std::is_same_v<T, float>
+                              ? kind == Kind::float32 && narrow.precision == 24
+                              : std::is_same_v<T, double> && kind == Kind::float64 && !is_narrow();
+    return is_plain ? static_cast<T*>(totals) : nullptr;
+  }
+
   MOTES_SHARED void store_rounded(int64_t index, double value) const {
     if (kind == Kind::float32) {
       static_cast<float*>(totals)[index] = static_cast<float>(value);

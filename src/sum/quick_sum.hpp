@@ -46,10 +46,13 @@ struct QuickSum {
     slack += other.slack;
   }
 
+  /// `low`, with any zero as −0, which leaves the sign of a zero total alone.
+  MOTES_SHARED V harmless_low() const { return -(0 - low); }
+
   /// Returns false, having stored nothing, if it cannot tell how the sum rounds.
   MOTES_SHARED bool store(const Output& output, int64_t index) const {
     double nearest = high;
-    const double rest = low != 0 ? add_exactly(nearest, low) : 0;
+    const double rest = add_exactly(nearest, harmless_low());
     if (!is_finite(rest + slack + nearest)) return false;
     if (output.is_narrow()) {
       const double margin = slack > 0 ? 2 * slack + std::abs(nearest) * 0x1p-51 : 0;

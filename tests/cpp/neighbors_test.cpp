@@ -204,6 +204,12 @@ TEST_P(NeighborSearch, WorksAtEveryScale) {
     std::vector<double> points{-1e300, 1e300};
     for (int i = 0; i < 2100; ++i) points.push_back(i * unit);
     EXPECT_EQ(search(points, 1, unit).indices.size(), 2 * 2099);
+    const auto cell = Cell<double>::box(place<double>({3 * unit, 3 * unit}));
+    EXPECT_EQ(fetch(search({0, 0, 2 * unit, 0}, 2, unit, {.cell = cell}).shifts),
+              (std::vector{-1, 0, 1, 0}));
+    EXPECT_EQ(fetch(nearest(place_rows<double>({0, 0, 2 * unit, 0}, 2), 1, {.cell = cell}, context)
+                        .distances),
+              (std::vector{unit, unit}));
   }
   EXPECT_EQ(pairs_in(search<float>({0, 1e-30F, 3e-30F}, 1, 1e-30F, {.half = true})), (Pairs{0, 1}));
 }
@@ -240,6 +246,9 @@ TEST_P(NeighborSearch, RefusesBadInput) {
   EXPECT_TRUE(refuses("points has inf at row 2000, column 1", [&] { search(many, 2, 1); }));
   EXPECT_TRUE(refuses("queries has NaN at row 0",
                       [&] { search({1}, 1, 1, {.queries = place_rows<double>({NAN}, 1)}); }));
+  EXPECT_TRUE(refuses("points has inf at row 666, column 5", [&] { search(many, 6, 1); }));
+  EXPECT_TRUE(
+      refuses("points has inf at row 666", [&] { nearest(place_rows(many, 6), 1, {}, context); }));
   EXPECT_TRUE(refuses("radius must be", [&] { search({1}, 1, -1); }));
   EXPECT_TRUE(refuses("radius has -1", [&] {
     neighbors(place_rows<double>({1}, 1), place<double>({-1}), {}, context);

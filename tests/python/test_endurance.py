@@ -139,7 +139,7 @@ def test_the_next_call_works_after_running_out_of_memory(device, rng):
     expected = motes.neighbors(points, 0.01, sort=True, device=device).indices
     with little_memory(device):
         with pytest.raises(MemoryError):
-            motes.neighbors(points, 0.5, device=device)  # a billion pairs
+            motes.neighbors(points, 0.9, device=device)  # three billion pairs
         with pytest.raises(MemoryError):
             motes.nearest(points, 20_000, device=device)
         assert np.array_equal(

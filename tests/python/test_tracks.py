@@ -154,6 +154,8 @@ def test_version_1_of_the_detector_file_stays_readable(tmp_path, encoding):
         ({"version": 2}, "version 2"),
         ({"format": "other"}, "motes-detector"),
         ({"colour": 1}, "colour"),
+        ({"field_uncertainty": 10**400}, "too large"),
+        ({"layers": [{"shape": "disc", "r": [1, 2]}]}, "layer 0 has the wrong keys.*'z'"),
         ({"layers": [{"shape": "cone", "r": [1, 2], "z": [1, 2]}]}, "cone"),
         ({"layers": [{"shape": "disc", "r": 5, "z": [1, 2]}]}, "pair of numbers"),
         ({"layers": [{"shape": "disc", "r": [1, 2], "z": [1, 2], "material": "thin"}]}, "material"),

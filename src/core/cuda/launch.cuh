@@ -29,6 +29,13 @@ int unlock_shared_memory(void (*kernel)(Parameters...), Device device) {
   return unlock_shared_memory(reinterpret_cast<const void*>(kernel), device);
 }
 
+/// Waits for the work queued so far, and stays open to cancellation.
+void wait_for_stream(const Call& call);
+
+/// CUDA loads a kernel at its first launch, and for that may wait for those that are running, deaf
+/// to Ctrl-C. So behind a long kernel we do that waiting ourselves.
+void prepare_to_launch(const Call& call, const void* kernel);
+
 enum class Start : std::uint8_t {
   in_order,
   /// While the previous kernel is ending, which hides about 2 µs. See `await_previous_kernel`.
@@ -69,6 +76,7 @@ void launch(const Call& call, void (*kernel)(Parameters...), Shape shape,
             Arguments&&... arguments) {
   if (shape.blocks == 0) return;
   if (shape.blocks > unbounded<int32_t>) throw DeviceError("the work does not fit in a CUDA grid");
+  prepare_to_launch(call, reinterpret_cast<const void*>(kernel));
   constexpr std::size_t shared_without_asking = 32 << 10;  // of 48 KB, some of which may be static
   if (shape.shared_bytes > shared_without_asking) unlock_shared_memory(kernel, call.device());
   cudaLaunchAttribute start{};

@@ -15,9 +15,12 @@ using namespace std::chrono_literals;
 /// Pinning memory is slow, so slots are pinned by the page and then reused for ever.
 class SlotStore {
  public:
-  MailSlot* take() {
-    const std::scoped_lock lock(mutex_);
+  MailSlot* take(const Call& call) {
+    std::unique_lock lock(mutex_);
     if (spare_.empty()) {
+      lock.unlock();
+      if (call.may_run_long_kernels()) wait_for_stream(call);  // as pinning may, but cancellably
+      lock.lock();
       constexpr int per_page = 4096 / sizeof(MailSlot);
       MailSlot* page = nullptr;
       check(cudaHostAlloc(&page, per_page * sizeof(MailSlot),
@@ -55,7 +58,7 @@ MailboxBase::~MailboxBase() {
 
 MailSlot* MailboxBase::expect_post() {
   require_not_capturing(call_.stream());
-  if (slot_ == nullptr) slot_ = slots().take();
+  if (slot_ == nullptr) slot_ = slots().take(call_);
   std::atomic_ref(slot_->posted) = 0;
   expecting_ = true;
   return slot_;

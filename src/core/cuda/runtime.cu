@@ -4,6 +4,7 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <set>
 #include <vector>
 
 #include "core/check.hpp"
@@ -131,6 +132,27 @@ int DeviceScope::enter(int index) {
 void DeviceScope::leave(int previous) noexcept { static_cast<void>(cudaSetDevice(previous)); }
 
 const DeviceLimits& limits(Device device) { return state_of(device).limits; }
+
+void wait_for_stream(const Call& call) {
+  using namespace std::chrono_literals;
+  require_not_capturing(call.stream());
+  const auto start = std::chrono::steady_clock::now();
+  for (cudaError_t status{}; (status = cudaStreamQuery(call.stream())) != cudaSuccess;) {
+    if (status != cudaErrorNotReady) check(status, "running");
+    call.checkpoint();
+    if (std::chrono::steady_clock::now() - start > 20ms) std::this_thread::sleep_for(100us);
+  }
+}
+
+void prepare_to_launch(const Call& call, const void* kernel) {
+  static std::mutex mutex;
+  static std::set<std::pair<const void*, int>> launched;
+  std::unique_lock lock(mutex);
+  const bool is_first = launched.insert({kernel, call.device().index}).second;
+  lock.unlock();
+  if (is_first && call.may_run_long_kernels() && !is_capturing(call.stream()))
+    wait_for_stream(call);
+}
 
 int unlock_shared_memory(const void* kernel, Device device) {
   static std::mutex mutex;
