@@ -1,5 +1,7 @@
 #include "core/call.hpp"
 
+#include <ctime>
+
 #include "core/check.hpp"
 #include "core/cuda/algorithms.hpp"
 
@@ -8,6 +10,14 @@ namespace {
 
 /// Polling from Python takes the GIL, which can cost 5 ms if another thread holds it.
 constexpr std::chrono::milliseconds poll_interval{50};
+
+/// To a few milliseconds. The precise clock would show in the time of small calls.
+std::chrono::steady_clock::time_point rough_now() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return std::chrono::steady_clock::time_point(std::chrono::seconds(now.tv_sec) +
+                                               std::chrono::nanoseconds(now.tv_nsec));
+}
 
 }  // namespace
 
@@ -28,7 +38,7 @@ Call::Call(const Context& context, Device home)
 }
 
 bool Call::is_time_to_poll() const {
-  const auto now = std::chrono::steady_clock::now();
+  const auto now = rough_now();
   if (next_poll_ == decltype(next_poll_){}) {
     next_poll_ = now + poll_interval;  // tiny calls never get here
   }
@@ -43,7 +53,7 @@ void Call::checkpoint() const {
       cancelled_ = true;
       if (!stop_flag_.empty()) cuda::raise_flag_now(stop_flag_.data());
     }
-    next_poll_ = std::chrono::steady_clock::now() + poll_interval;
+    next_poll_ = rough_now() + poll_interval;
   }
   if (cancelled_) throw Cancelled("the call was cancelled");
 }

@@ -14,6 +14,12 @@ namespace {
 
 constexpr std::size_t huge_page = std::size_t{2} << 20;
 
+#ifdef __SANITIZE_ADDRESS__
+constexpr bool saves_allocations = false;  // reuse and slack would hide faults
+#else
+constexpr bool saves_allocations = true;
+#endif
+
 struct Block {
   void* data = nullptr;
   std::size_t bytes = 0;
@@ -27,11 +33,7 @@ class Shelf {
  public:
   /// malloc reuses smaller ones well enough.
   static constexpr std::size_t smallest = 128 << 10;
-#ifdef __SANITIZE_ADDRESS__
-  static constexpr std::size_t most_bytes = 0;  // reuse would hide faults
-#else
-  static constexpr std::size_t most_bytes = std::size_t{1} << 30;
-#endif
+  static constexpr std::size_t most_bytes = saves_allocations ? std::size_t{1} << 30 : 0;
 
   static bool takes(std::size_t bytes) { return smallest <= bytes && bytes <= most_bytes; }
 
@@ -97,9 +99,19 @@ Block fresh_block(std::size_t bytes) {
   return block;
 }
 
+/// One plain allocation holds the block and its count, and is several times quicker than an aligned
+/// one.
+std::shared_ptr<void> small_block(std::size_t bytes) {
+  std::size_t room = bytes + Allocator::alignment - 1;
+  auto owner = std::make_shared_for_overwrite<std::byte[]>(room);
+  void* data = owner.get();
+  return {std::move(owner), std::align(Allocator::alignment, bytes, data, room)};
+}
+
 }  // namespace
 
 std::shared_ptr<void> allocate_on_host(std::size_t bytes) {
+  if (saves_allocations && bytes < Shelf::smallest) return small_block(bytes);
   Block block = Shelf::takes(bytes) ? shelf.take(bytes) : Block{};
   if (block.data == nullptr) block = fresh_block(bytes);
   if (block.data == nullptr) {
