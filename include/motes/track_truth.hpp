@@ -93,7 +93,7 @@ struct TrackViews {
 
 /// Matches tracks to particles by their hits, or without `particle_of_hit` by their parameters.
 /// docs/tracks.md has the rules.
-TrackScores score_tracks(const TrackViews& tracks, View<const Particle, 1> particles,
+TrackScores score_tracks(const TrackViews& given, View<const Particle, 1> particles,
                          std::optional<View<const std::int64_t, 1>> particle_of_hit = {},
                          const ScoreOptions& options = {}, const Context& context = {});
 

@@ -7,6 +7,8 @@ namespace {
 
 using Doubles = simd::Vec<double>;
 constexpr int lanes = simd::lanes<double>;
+template <class T>
+constexpr int lookahead = 2048 / sizeof(T);
 
 template <class T>
 MOTES_SHARED QuickSum<T> lane_of(const QuickSum<T, Doubles>& sums, int lane) {
@@ -40,7 +42,7 @@ QuickSumOf<T> add_run(const T* values, int64_t count) {
     if (count >= 2 * lanes) {
       QuickSum<T, Doubles> sums;
       for (; i + lanes <= count; i += lanes) {
-        prefetch(values + i + 2048 / sizeof(T));
+        prefetch(values + i + lookahead<T>);
         sums.add(simd::load_as_doubles(values + i));
       }
       // The last vector overlaps the one before. Adding −0 changes nothing.
@@ -136,7 +138,7 @@ bool try_columns(Strip<T> strip, int width, T* totals) {
       QuickSum<T, Doubles> sum;
       for (int64_t row = 0; row < strip.count; ++row) {
         const T* const values = strip.first + row * strip.stride + column;
-        prefetch(values + 512 / sizeof(T));
+        prefetch(values + lookahead<T> / 4);
         sum.add(simd::load_as_doubles(values));
       }
       slack += sum.slack;

@@ -102,6 +102,7 @@ class CpuFinder {
     const auto lots = scratch_of_bytes<Lot>(call_, hits, 0);
     std::vector<Trail*> undecided;
     std::vector<Trail*> kept;
+    undecided.reserve(wanted_);
     for (int64_t i = 0; i < wanted_; ++i) undecided.push_back(&trails_[i]);
     for (int round = 0; !undecided.empty(); ++round) {
       call_.checkpoint();

@@ -155,8 +155,9 @@ class BlockVote {
 template <bool SowsSurplus>
 __global__ void __launch_bounds__(voting_threads, SowsSurplus ? 2 : 6)
     vote_in_slices(const __grid_constant__ Event event, CandidateList list, const int* stop) {
-  __shared__ typename BlockVote<SowsSurplus>::Storage storage;
-  BlockVote<SowsSurplus>(event, list, storage).run(stop);
+  using Storage = typename BlockVote<SowsSurplus>::Storage;
+  alignas(Storage) __shared__ std::byte storage[sizeof(Storage)];  // which no constructor may fill
+  BlockVote<SowsSurplus>(event, list, reinterpret_cast<Storage&>(storage)).run(stop);
 }
 
 }  // namespace motes::tracking

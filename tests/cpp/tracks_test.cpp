@@ -144,8 +144,8 @@ TEST_P(Tracking, WorksWithThreeBarrelsOrFourDiscs) {
 
 // The outermost few hits then say next to nothing about the helix.
 TEST_P(Tracking, FitsTracksInManyCloseLayers) {
-  std::vector<double> radii;
-  for (int i = 0; i < 30; ++i) radii.push_back(50 + 12 * i);
+  std::vector<double> radii(30);
+  for (int i = 0; i < 30; ++i) radii[i] = 50 + 12 * i;
   const auto event = simulate_event(
       built_from(radii, 1000, {}, {}),
       {.particles = 1000, .pt_range = {1, 20}, .eta_max = 1, .efficiency = 1, .noise = 0});
