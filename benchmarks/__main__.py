@@ -8,7 +8,7 @@ from fnmatch import fnmatch
 import motes
 import numpy as np
 
-from benchmarks import assign, hough, link, mean_shift, neighbors, sums, tracks, workers
+from benchmarks import assign, hough, link, mean_shift, nearest, neighbors, sums, tracks, workers
 from benchmarks.harness import Contest, Row, Timing, Unavailable, in_child
 
 
@@ -94,7 +94,7 @@ def main() -> int:
 
     every_row = [
         row
-        for engine in (assign, neighbors, mean_shift, hough, tracks, link, sums, workers)
+        for engine in (assign, neighbors, nearest, mean_shift, hough, tracks, link, sums, workers)
         for row in engine.rows()
     ]
     rows = [

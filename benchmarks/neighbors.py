@@ -163,35 +163,6 @@ def from_python(name: str, seed: int) -> Contest:
     )
 
 
-def nearest_on_cpu(seed: int) -> Contest:
-    points = cloud("uniform_1m", seed)[0]
-
-    def farthest(found: Any) -> Array:
-        return np.asarray(found[0][::1000, -1])
-
-    def with_pykdtree() -> Timing:
-        from pykdtree.kdtree import KDTree
-
-        return timed(lambda: KDTree(points).query(points, 17), farthest)
-
-    peers = {
-        "pykdtree": with_pykdtree,
-        "scipy": lambda: timed(
-            lambda: cKDTree(points, balanced_tree=False).query(points, 17), farthest
-        ),
-    }
-    return Contest(
-        lambda: timed(lambda: motes.nearest(points, 16), lambda found: farthest([found.distances])),
-        peers,
-        1e-12,
-    )
-
-
-def nearest_on_gpu(seed: int) -> Contest:
-    points = torch_on_gpu().as_tensor(cloud("uniform_1m", seed)[0], device="cuda")
-    return Contest(lambda: timed_on_gpu(lambda: motes.nearest(points, 16)))
-
-
 def rows() -> Iterator[Row]:
     for name, (ratio, milliseconds) in TARGETS.items():
         yield Row(f"neighbors/cpu/{name}", partial(on_cpu, name), ratio)
@@ -201,8 +172,6 @@ def rows() -> Iterator[Row]:
             seconds=milliseconds / 1e3,
         )
         yield Row(f"neighbors/gpu/python/{name}", partial(from_python, name), 2)
-    yield Row("neighbors/cpu/nearest_1m", nearest_on_cpu, 4)
-    yield Row("neighbors/gpu/python/nearest_1m", nearest_on_gpu, seconds=3e-3)
     yield Row("neighbors/threads/uniform_1m", threaded, 5)
     yield Row(
         "neighbors/gpu/c++/uniform_1m-float32",
