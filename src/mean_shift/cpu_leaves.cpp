@@ -143,16 +143,16 @@ MOTES_SHARED void for_each_point(PointList points, int width, const Seeds& seeds
     constexpr int axes_between_looks = 16;
     for (int32_t i = 0; i < points.count; i += together) {
       Doubles squared[together]{};
-      bool any_near = true;
-      for (int first = 0; first < width && any_near; first += axes_between_looks) {
+      Mask near = 1;
+      for (int first = 0; first < width && near != 0; first += axes_between_looks) {
         for (int axis = first; axis < std::min(first + axes_between_looks, width); ++axis) {
           for (int k = 0; k < together; ++k) {
             squared[k] += square(points.column(axis)[i + k] - seeds(axis));
           }
         }
-        any_near =
-            within(simd::min(simd::min(squared[0], squared[1]), simd::min(squared[2], squared[3])),
-                   limit) != 0;
+        // Not by their minimum, which a NaN in the padding after the last point would spoil.
+        near = 0;
+        for (const Doubles& one : squared) near |= within(one, limit);
       }
 #pragma GCC unroll 4
       for (int k = 0; k < together; ++k) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <gtest/gtest.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -17,6 +18,10 @@ namespace motes::test {
 class Backend : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
+#ifdef __GLIBC__
+    // Fresh memory then reads as NaN or −1, so that padding which leaks into an answer shows.
+    mallopt(M_PERTURB, 256);
+#endif
     if (GetParam() == "cuda") {
       if (const std::string why = why_no_gpu(); !why.empty()) {
         const char* required = std::getenv("MOTES_REQUIRE_GPU");

@@ -69,57 +69,64 @@ class MeanShift : public Backend {
     return device.is_cuda() && options.kernel == Kernel::gaussian && !options.weights;
   }
 
+  void expect_oracle(int d);
+
   std::vector<double> weights;
 };
 
-TEST_P(MeanShift, MatchesTheOracle) {
-  for_each_case(60, [&] {
-    const int d = random_dimensions();
-    const double unit = pick({1.0, 1e-9, 3e7});
-    const auto points = blobs(pick({between(1, 40), between(1, d > 8 ? 150 : 400)}), d, unit);
-    Options options = random_options(static_cast<int>(points.size()));
-    const double h = unit * uniform(0.5, 2);
-    std::vector<Point> seeds = points;
-    const bool given = one_in(3);
-    if (given) {
-      seeds = blobs(between(0, 50), d, unit);
-      seeds.push_back(points[0]);
-      options.seeds = place_rows(flat(seeds), d);
-    }
-    const auto found = run(flat(points), d, h, options);
-    const auto shifted = fetch(found.shifted);
-    const auto iterations = fetch(found.iterations);
-    const auto converged = fetch(found.converged);
+void MeanShift::expect_oracle(int d) {
+  const double unit = pick({1.0, 1e-9, 3e7});
+  const auto points = blobs(pick({between(1, 40), between(1, d > 8 ? 150 : 400)}), d, unit);
+  Options options = random_options(static_cast<int>(points.size()));
+  const double h = unit * uniform(0.5, 2);
+  std::vector<Point> seeds = points;
+  const bool given = one_in(3);
+  if (given) {
+    seeds = blobs(between(0, 50), d, unit);
+    seeds.push_back(points[0]);
+    options.seeds = place_rows(flat(seeds), d);
+  }
+  const auto found = run(flat(points), d, h, options);
+  const auto shifted = fetch(found.shifted);
+  const auto iterations = fetch(found.iterations);
+  const auto converged = fetch(found.converged);
 
-    const reference::Density density{points, weights, h, options.kernel == Kernel::gaussian,
-                                     options.cutoff};
-    const double tolerance = h * (sums_in_float32(options) ? 1e-5 : 1e-8);
-    std::vector<reference::Mode> modes;
-    for (std::size_t i = 0; i < seeds.size(); ++i) {
-      modes.push_back(given || weights[i] > 0
-                          ? reference::climb(density, seeds[i], options.tol, options.max_iter)
-                          : reference::Mode{0, seeds[i], 0, true});
-      ASSERT_LE(largest_gap({&shifted[i * d], &shifted[i * d] + d}, modes[i].position), tolerance)
-          << "seed " << i;
-      ASSERT_EQ(iterations[i], modes[i].iterations);
-      ASSERT_EQ(converged[i], modes[i].converged);
+  const reference::Density density{points, weights, h, options.kernel == Kernel::gaussian,
+                                   options.cutoff};
+  const double tolerance = h * (sums_in_float32(options) ? 1e-5 : 1e-8);
+  std::vector<reference::Mode> modes;
+  for (std::size_t i = 0; i < seeds.size(); ++i) {
+    modes.push_back(given || weights[i] > 0
+                        ? reference::climb(density, seeds[i], options.tol, options.max_iter)
+                        : reference::Mode{0, seeds[i], 0, true});
+    ASSERT_LE(largest_gap({&shifted[i * d], &shifted[i * d] + d}, modes[i].position), tolerance)
+        << "seed " << i;
+    ASSERT_EQ(iterations[i], modes[i].iterations);
+    ASSERT_EQ(converged[i], modes[i].converged);
+  }
+  if (sums_in_float32(options)) {  // which of two all but equal modes wins is a matter of rounding
+    for (std::size_t i = 0; i < modes.size(); ++i) {
+      modes[i].position.assign(&shifted[i * d], &shifted[i * d] + d);
     }
-    if (sums_in_float32(
-            options)) {  // which of two all but equal modes wins is a matter of rounding
-      for (std::size_t i = 0; i < modes.size(); ++i) {
-        modes[i].position.assign(&shifted[i * d], &shifted[i * d] + d);
-      }
-    }
-    const auto centres = reference::merge(modes, h);
-    ASSERT_LE(largest_gap(fetch(found.centers), flat(centres)), tolerance);
-    Labels labels;
-    Labels counts(centres.size());
-    for (const Point& point : points) {
-      ++counts[labels.emplace_back(reference::nearest(centres, point))];
-    }
-    EXPECT_EQ(fetch(found.labels), labels);
-    EXPECT_EQ(fetch(found.counts), counts);
-  });
+  }
+  const auto centres = reference::merge(modes, h);
+  ASSERT_LE(largest_gap(fetch(found.centers), flat(centres)), tolerance);
+  Labels labels;
+  Labels counts(centres.size());
+  for (const Point& point : points) {
+    ++counts[labels.emplace_back(reference::nearest(centres, point))];
+  }
+  EXPECT_EQ(fetch(found.labels), labels);
+  EXPECT_EQ(fetch(found.counts), counts);
+}
+
+TEST_P(MeanShift, MatchesTheOracle) {
+  for_each_case(60, [&] { expect_oracle(random_dimensions()); });
+}
+
+// There a distance is given up after some axes, which the padding beside it must not bring about.
+TEST_P(MeanShift, MatchesTheOracleInManyDimensions) {
+  for_each_case(300, [&] { expect_oracle(131); });
 }
 
 TEST_P(MeanShift, GivesTheSameBitsAsOneCpuThread) {
