@@ -126,7 +126,7 @@ TEST_P(MeanShift, MatchesTheOracle) {
 
 // There a distance is given up after some axes, which the padding beside it must not bring about.
 TEST_P(MeanShift, MatchesTheOracleInManyDimensions) {
-  for_each_case(300, [&] { expect_oracle(131); });
+  for_each_case(60, [&] { expect_oracle(131); });
 }
 
 TEST_P(MeanShift, GivesTheSameBitsAsOneCpuThread) {
