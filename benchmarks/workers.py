@@ -20,17 +20,20 @@ def events(seed: int) -> Work:
     import motes.dask
 
     detector = motes.Detector.example()
-    made = [dask.delayed(motes.simulate_event)(3000, seed=seed + i).hits for i in range(24)]
+    made = [dask.delayed(motes.simulate_event)(3000, seed=seed + i).hits for i in range(96)]
     found = motes.dask.find_tracks(dask.persist(*made), detector=detector)
     return lambda: [len(tracks) for tracks in dask.compute(*found)]
 
 
 def batches(seed: int) -> Work:
+    """The distances between two sets of 256 points, 4,096 times over."""
     import dask.array as da
     import motes.dask
 
-    costs = da.random.default_rng(seed).random((4096, 256, 256), np.float32, chunks=(128, -1, -1))
-    found = motes.dask.assign(costs.persist())
+    shape = (2, 4096, 256, 1, 2)
+    start, end = da.random.default_rng(seed).random(shape, np.float32, chunks=(2, 128, -1, -1, -1))
+    step = start - end.swapaxes(1, 2)
+    found = motes.dask.assign(da.hypot(step[..., 0], step[..., 1]).persist())
     return lambda: found.compute().total.sum()
 
 
