@@ -117,8 +117,8 @@ fill-bundle: $(VENV)/.group-build
 	cp tools/run_gpu_bundle.sh $(BUNDLE)/run.sh
 	cp tools/long_run.sh $(BUNDLE)/
 	for peer in $(notdir $(PEERS)); do $(BIN)/pip install --quiet --no-deps --no-compile --target $(BUNDLE)/peers/$$peer $$peer || exit; done
-	$(BIN)/pip install --quiet --no-deps --no-compile --target $(BUNDLE)/site vesin pykdtree matscipy ase \
-	  trackpy looseversion dask distributed partd locket tblib zict
+	$(BIN)/pip install --quiet --no-deps --no-compile --target $(BUNDLE)/site vesin pykdtree matscipy ase trackpy looseversion
+	$(BIN)/pip install --quiet --no-compile --target $(BUNDLE)/site distributed
 
 clean:
 	rm -rf build dist $(VENV)
