@@ -1,7 +1,10 @@
 """Every engine under many threads, many calls, interruption and a lack of memory."""
 
+import ctypes
+import gc
 import resource
 import signal
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -35,11 +38,6 @@ CALLS = {
         ).qopt
     ),
 }
-
-
-def host_bytes(field):
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return 1024 * next(int(line.split()[1]) for line in lines if line.startswith(field))
 
 
 def test_eight_threads_call_at_once(device, rng):
@@ -100,6 +98,26 @@ def test_a_data_loader_calls_in_its_workers(rng):
     assert np.array_equal(list(loader), expected)
 
 
+class HeapFigures(ctypes.Structure):
+    _fields_ = (("figures", ctypes.c_size_t * 10),)
+
+
+def allocated_host_bytes():
+    """Not the resident size, which the kernel grows at will, and which a roomy heap keeps flat."""
+    gc.collect()
+    mallinfo = ctypes.CDLL(None).mallinfo2
+    mallinfo.restype = HeapFigures
+    heap = mallinfo().figures
+    mapped, in_use, smallest_object = heap[4], heap[7], 16
+    return mapped + in_use + smallest_object * sys.getallocatedblocks()
+
+
+def test_a_leak_would_be_seen():
+    before = allocated_host_bytes()
+    kept = [motes.sum(np.ones((2, 16)), 0) for _ in range(10_000)]
+    assert allocated_host_bytes() - before > sum(part.nbytes for part in kept)
+
+
 @pytest.mark.parametrize("engine", CALLS)
 def test_memory_stays_flat_over_ten_thousand_calls(device, engine, rng):
     points = rng.random((60, 3))
@@ -108,7 +126,7 @@ def test_memory_stays_flat_over_ten_thousand_calls(device, engine, rng):
         for _ in range(calls):
             CALLS[engine](points, device=device)
         free = pytest.importorskip("torch").cuda.mem_get_info()[0] if device == "cuda" else 0
-        return np.array([host_bytes("RssAnon"), -free])
+        return np.array([allocated_host_bytes(), -free])
 
     before = in_use_after(500)
     assert (in_use_after(10_000) - before).max() < 1 << 20
@@ -127,7 +145,8 @@ def little_memory(device):
         torch.cuda.empty_cache()
         return
     usual = resource.getrlimit(resource.RLIMIT_AS)
-    resource.setrlimit(resource.RLIMIT_AS, (host_bytes("VmSize") + (500 << 20), usual[1]))
+    mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (mapped + (500 << 20), usual[1]))
     try:
         yield
     finally:
