@@ -175,6 +175,11 @@ def rectangle(shape: tuple[int, int], seed: int) -> Array:
     return np.random.default_rng(seed).random(shape, dtype=np.float32)
 
 
+def nearly_square(family: str, is_tall: bool, seed: int) -> Array:
+    cost = cost_matrix(family, 2000, seed)[:1950]
+    return np.ascontiguousarray(cost.T) if is_tall else cost
+
+
 def rows() -> Iterator[Row]:
     for n in (1024, 4096, 8192):
         for family in MAIN_COSTS + (AWKWARD_COSTS if n < 8192 else ()):
@@ -206,6 +211,10 @@ def rows() -> Iterator[Row]:
         yield Row(f"assign/cpu/drop-in/{n}", partial(drop_in, n), 2 if n >= 32 else None)
     yield Row("assign/cpu/wide", partial(on_cpu, partial(rectangle, (1000, 20_000))), 3)
     yield Row("assign/cpu/tall", partial(on_cpu, partial(rectangle, (20_000, 1000))), 3)
+    for family in ("euclidean", "product", "product_noise", "clusters", "line"):
+        for layout in ("wide", "tall"):
+            make = partial(nearly_square, family, layout == "tall")
+            yield Row(f"assign/cpu/nearly-square/{layout}/{family}", partial(on_cpu, make), 2)
     yield Row("assign/cpu/sparse", sparse, 10)
     yield Row("assign/gpu/huge", huge_on_gpu, seconds=0.5)
     for family in ("uniform", "euclidean"):

@@ -1,5 +1,6 @@
 #include "assign/batch.hpp"
-#include "assign/cpu_solver.hpp"
+#include "assign/cpu_tall.hpp"
+#include "assign/cpu_wide.hpp"
 
 namespace motes::matching {
 namespace {
@@ -18,14 +19,15 @@ class ItemSolver {
     const bool fits = batch.get(item, matrix);
     const Answer<Total> answer = answers.of_item(item, matrix.swapped);
     const Matrix<Cost> readable = made_readable(matrix);
-    Plan plan = make_plan(first_pass(readable, batch.goal), batch.goal, matrix.rows, true);
+    survey_ = first_pass(readable, batch.goal);
+    Plan plan = make_plan(survey_, batch.goal, matrix.rows, true);
     Outcome outcome = fits ? plan.outcome : Outcome::bad_size;
     Total total = 0;
     for (bool again = outcome == Outcome::solved; again;) {
       again = false;
       outcome = plan.with_pricing<Matrix<Cost>::may_be_wide>(
           [&]<class Dual>(const Pricing<Dual> pricing) {
-            RowCache<Cost> cache(readable);
+            RowCache<Cost> cache({readable});
             WholeRows<Cost, Dual> solver(call_, threads_, cache.source(), matrix.columns, pricing,
                                          workspace_);
             const Outcome matched = match(solver, cache.source(), pricing);
@@ -58,7 +60,8 @@ class ItemSolver {
   }
 
   Survey<Cost> list_rows(const Matrix<Cost>& matrix, double factor) {
-    return list_all_rows(call_, threads_, matrix, factor, nullptr, lists_of(matrix));
+    return list_all_rows(call_, threads_, RowSource<Cost>{matrix}, factor, nullptr,
+                         lists_of(matrix));
   }
 
   /// Long rows are listed in the same pass, at the prices that nearly every survey leads to.
@@ -72,15 +75,50 @@ class ItemSolver {
   Outcome match(WholeRows<Cost, Dual>& whole_rows, const RowSource<Cost>& rows,
                 const Pricing<Dual>& pricing) {
     if constexpr (std::is_same_v<Dual, double>) {
-      if (rows.matrix.columns >= shortest_listed_row) {
-        if (std::exchange(listed_with_, 0) != pricing.factor)
-          list_rows(rows.matrix, pricing.factor);
-        Shortlists<Cost> lists(call_, threads_, rows, pricing, whole_rows.matching(),
-                               lists_of(rows.matrix));
-        return ListSolver<Cost>(call_, whole_rows, lists).solve();
+      if (rows.matrix.columns >= shortest_listed_row) return match_long(whole_rows, rows, pricing);
+    }
+    if (!can_turn(rows.matrix)) return whole_rows.solve();
+    whole_rows.clear();
+    return match_turned(rows.matrix, pricing, whole_rows.matching());
+  }
+
+  Outcome match_long(WholeRows<Cost, double>& whole_rows, const RowSource<Cost>& rows,
+                     const Pricing<double>& pricing) {
+    const Matrix<Cost>& matrix = rows.matrix;
+    const Matching<double>& matching = whole_rows.matching();
+    if (std::exchange(listed_with_, 0) != pricing.factor) list_rows(matrix, pricing.factor);
+    Shortlists<Cost> lists(call_, threads_, rows, pricing, matching, lists_of(matrix));
+    ListSolver<Cost> solver(call_, whole_rows, lists);
+    if (whole_rows.fills_open_columns()) return solver.solve();
+
+    const auto progress = solver.solve_on_lists();
+    const auto* const roots = std::get_if<std::vector<int32_t>>(&progress);
+    if (roots == nullptr) return std::get<Outcome>(progress);
+    if (can_turn(matrix)) return match_turned(matrix, pricing, matching);
+    if (solver.compete_hard(*roots)) {
+      const auto largest_dual =
+          start_from_square(call_, threads_, rows, pricing, lists_of(matrix), matching);
+      if (largest_dual) return solver.solve_from_start(*largest_dual);
+    }
+    return whole_rows.resume(*roots);
+  }
+
+  static bool can_turn(const Matrix<Cost>& matrix) {
+    return matrix.column_stride != 1 && matrix.rows >= shortest_row;
+  }
+
+  template <class Dual>
+  Outcome match_turned(const Matrix<Cost>& matrix, const Pricing<Dual>& pricing,
+                       const Matching<Dual>& matching) {
+    Dual limit = pricing.limit;
+    if constexpr (std::is_floating_point_v<Cost>) {
+      if (!pricing.has_limit()) {
+        const Goal most_matches{
+            .maximize = pricing.factor < 0, .partial = true, .has_limit = false, .limit = 0};
+        limit = make_plan(survey_, most_matches, matrix.rows, true).narrow_pricing.limit;
       }
     }
-    return whole_rows.solve();
+    return TallSolver<Cost, Dual>(call_, threads_, matrix, pricing).solve(matching, limit);
   }
 
   /// Small matrices are copied if their rows are too short for a vector, or lie across memory. Rows
@@ -115,6 +153,7 @@ class ItemSolver {
   Call& call_;
   int threads_;
   Leaves<Cost> leaves_;
+  Survey<Cost> survey_;
   Workspace copy_;
   Workspace workspace_;
   Growing<Shortlist> lists_;

@@ -6,18 +6,25 @@
 namespace motes::matching {
 namespace {
 
+/// A null `v` stands for zeros.
+template <class Cost, class Dual>
+MOTES_SHARED Dual least_reduced(const Cost* costs, int32_t count, Pricing<Dual> pricing,
+                                const Dual* v) {
+  RunningMinimum<Dual> minimum;
+  for_each_vector(count, [&](int32_t j, int chain) {
+    minimum.add(load_reduced(costs + j, pricing, v != nullptr ? simd::load(v + j) : Vec<Dual>{}),
+                chain);
+  });
+  return minimum.result();
+}
+
 template <class Cost, class Dual>
 bool reduce_columns(const Cost* costs, int32_t count, Pricing<Dual> pricing, Reduction reduction,
                     Dual* v) {
-  Dual least = 0;
-  if (reduction == Reduction::after_rows) {
-    RunningMinimum<Dual> minimum;
-    for_each_vector(count, [&](int32_t j, int chain) {
-      minimum.add(load_reduced(costs + j, pricing, Vec<Dual>{}), chain);
-    });
-    least = minimum.result();
-    if (least == far<Dual>) return false;
-  }
+  const Dual least = reduction == Reduction::after_rows
+                         ? least_reduced<Cost, Dual>(costs, count, pricing, nullptr)
+                         : 0;
+  if (least == far<Dual>) return false;
   for_each_vector(count, [&](int32_t j, int) {
     simd::store(v + j, simd::min(load_reduced(costs + j, pricing, simd::broadcast(least)),
                                  simd::load(v + j)));
@@ -40,7 +47,7 @@ class Augmenter {
         if (drop_distance_ < least && next == settled_count_) break;
         if (least == far<Dual>) return 0;
         level_ = std::max(level_, least);
-        if (take_level()) break;
+        if (take_level() || drop_distance_ <= level_) break;
       }
       const int32_t via = next++;
       const int32_t column = search_.settled[via].column;
@@ -148,7 +155,7 @@ class Augmenter {
     int32_t number = column.expanded_before - 1;
     for (; number > 0; --number) {
       const Expanded<Dual> from = search_.expanded[number];
-      if (from.base + (search_.pricing(rows_.matrix(stand_in(from.row), column.column)) - v) ==
+      if (from.base + (search_.pricing(rows_(stand_in(from.row), column.column)) - v) ==
           column.offered) {
         break;
       }
@@ -202,7 +209,8 @@ int32_t augment(const RowSource<Cost>& rows, const DenseSearch<Dual>& search, in
 template <class Cost, class Dual>
 template <Isa>
 DenseLeaves<Cost, Dual> DenseLeaves<Cost, Dual>::build() {
-  return {matching::reduce_columns<Cost, Dual>, matching::augment<Cost, Dual>};
+  return {matching::least_reduced<Cost, Dual>, matching::reduce_columns<Cost, Dual>,
+          matching::augment<Cost, Dual>};
 }
 
 #define MOTES_INSTANTIATE(Cost) \

@@ -16,12 +16,18 @@ inline constexpr bool needs_survey = !std::is_same_v<Cost, int32_t>;
 template <class Cost>
 struct RowSource {
   Matrix<Cost> matrix;
-  const Cost* (*fetch)(void* context, int32_t row);
-  void* context;
+  /// If not null, the place in memory of each of the matrix's rows.
+  const int32_t* chosen = nullptr;
+  const Cost* (*fetch)(void* context, int32_t row) = nullptr;
+  void* context = nullptr;
 
   MOTES_SHARED const Cost* operator[](int32_t row) const {
-    return fetch == nullptr ? matrix.data + row * matrix.row_stride : fetch(context, row);
+    return fetch == nullptr ? matrix.data + place_of(row) * matrix.row_stride : fetch(context, row);
   }
+  MOTES_SHARED Cost operator()(int32_t row, int32_t column) const {
+    return matrix(place_of(row), column);
+  }
+  MOTES_SHARED int32_t place_of(int32_t row) const { return chosen != nullptr ? chosen[row] : row; }
 };
 
 template <class Dual>
@@ -66,6 +72,7 @@ enum class Reduction : std::uint8_t { plain, after_rows };
 
 template <class Cost, class Dual>
 struct DenseLeaves {
+  Dual (*least_reduced)(const Cost* costs, int32_t count, Pricing<Dual> pricing, const Dual* v);
   /// Lowers v to the prices of a row. Returns false if it finds them all infinite.
   bool (*reduce_columns)(const Cost* costs, int32_t count, Pricing<Dual> pricing,
                          Reduction reduction, Dual* v);

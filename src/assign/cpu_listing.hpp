@@ -49,7 +49,7 @@ class Lister {
 /// One pass over the matrix. With a null `v` it returns the survey, and accepts any costs, though
 /// the lists mean nothing unless the survey then allows `factor`.
 template <class Cost>
-Survey<Cost> list_all_rows(Call& call, int threads, const Matrix<Cost>& matrix, double factor,
+Survey<Cost> list_all_rows(Call& call, int threads, const RowSource<Cost>& source, double factor,
                            const double* v, std::span<Shortlist> lists) {
   struct alignas(64) Worker {
     RowCache<Cost> cache;
@@ -58,10 +58,10 @@ Survey<Cost> list_all_rows(Call& call, int threads, const Matrix<Cost>& matrix, 
   std::vector<Worker> workers;
   workers.reserve(threads);
   for (int worker = 0; worker < threads; ++worker) {
-    workers.push_back({RowCache<Cost>(matrix), {call.isa(), factor, v}});
+    workers.push_back({RowCache<Cost>(source), {call.isa(), factor, v}});
   }
   call.parallel_ranges(
-      matrix.rows, RowCache<Cost>::panel_rows, threads, [&](Range<int64_t> rows, int index) {
+      source.matrix.rows, RowCache<Cost>::panel_rows, threads, [&](Range<int64_t> rows, int index) {
         workers[index].lister.list_panel(
             workers[index].cache,
             {static_cast<int32_t>(rows.begin), static_cast<int32_t>(rows.end)}, lists);

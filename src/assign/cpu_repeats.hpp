@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "assign/problem.hpp"
+#include "assign/cpu_leaves.hpp"
 #include "core/call.hpp"
 
 namespace motes::matching {
@@ -23,9 +23,10 @@ std::string_view bytes_of(const Cost* costs, int64_t count) {
 
 /// For each row, the first that equals it. It may miss some that only start like another.
 template <class Cost>
-std::vector<int32_t> first_equal_rows(Call& call, const Matrix<Cost>& matrix) {
+std::vector<int32_t> first_equal_rows(Call& call, const RowSource<Cost>& rows) {
+  const Matrix<Cost>& matrix = rows.matrix;
   const auto bytes = [&](int32_t row, int32_t count) {
-    return bytes_of(matrix.data + row * matrix.row_stride, std::min(count, matrix.columns));
+    return bytes_of(rows[row], std::min(count, matrix.columns));
   };
   std::unordered_map<std::string_view, int32_t> by_start;
   std::vector<int32_t> firsts(matrix.rows);
@@ -47,14 +48,15 @@ struct DistinctColumns {
 
 /// Returns nothing unless they are few enough for a copy to be small beside the matrix.
 template <class Cost>
-std::optional<DistinctColumns<Cost>> few_distinct_columns(Call& call, const Matrix<Cost>& matrix) {
+std::optional<DistinctColumns<Cost>> few_distinct_columns(Call& call, const RowSource<Cost>& rows) {
+  const Matrix<Cost>& matrix = rows.matrix;
   std::unordered_map<std::string, int32_t> by_sample;
   std::vector<int32_t> firsts;
   std::vector<int32_t> number_of(matrix.columns);
   for (int32_t column = 0; column < matrix.columns; ++column) {
     Cost sample[telling_costs];
     for (int64_t k = 0; k < telling_costs; ++k) {
-      sample[k] = matrix(k * matrix.rows / telling_costs, column);
+      sample[k] = rows(static_cast<int32_t>(k * matrix.rows / telling_costs), column);
     }
     const auto [entry, is_new] = by_sample.try_emplace(std::string(bytes_of(sample, telling_costs)),
                                                        static_cast<int32_t>(firsts.size()));
@@ -68,7 +70,7 @@ std::optional<DistinctColumns<Cost>> few_distinct_columns(Call& call, const Matr
   std::vector<Cost> of_row(count);
   for (int32_t row = 0; row < matrix.rows; ++row) {
     if (row % 64 == 0) call.checkpoint();
-    const Cost* const line = matrix.data + row * matrix.row_stride;
+    const Cost* const line = rows[row];
     for (int64_t k = 0; k < count; ++k) costs[k * matrix.rows + row] = of_row[k] = line[firsts[k]];
     for (int32_t column = 0; column < matrix.columns; ++column) {
       if (line[column] != of_row[number_of[column]]) return std::nullopt;

@@ -51,42 +51,40 @@ void copy_rows(const Matrix<Cost>& matrix, Range<int32_t> rows, Cost* to, int64_
 }
 
 /// Serves the rows of a matrix that lie across memory. Passes in order go a panel at a time, and
-/// stray rows are gathered singly. A search that keeps straying is worth a copy of the whole.
+/// stray rows are gathered singly.
 template <class Cost>
 class RowCache {
  public:
   static constexpr int32_t panel_rows = 64 / sizeof(Cost);
 
-  explicit RowCache(const Matrix<Cost>& matrix)
-      : matrix_(matrix), pitch_(round_up(matrix.columns, 16) | 16) {}
+  explicit RowCache(const RowSource<Cost>& rows)
+      : rows_(rows), pitch_(round_up(rows.matrix.columns, 16) | 16) {}
 
   RowSource<Cost> source() {
-    if (matrix_.column_stride == 1) return {matrix_, nullptr, nullptr};
-    return {matrix_,
-            [](void* self, int32_t row) { return static_cast<RowCache*>(self)->fetch(row); }, this};
+    if (rows_.matrix.column_stride == 1) return rows_;
+    return {
+        .matrix = rows_.matrix,
+        .fetch = [](void* self, int32_t row) { return static_cast<RowCache*>(self)->fetch(row); },
+        .context = this};
   }
 
   /// Says that the rows of this panel are about to be read.
   void expect(Range<int32_t> rows) {
-    if (matrix_.column_stride == 1 || held_.size() == matrix_.rows) return;
+    if (rows_.matrix.column_stride == 1) return;
     held_ = rows;
-    copy_rows(matrix_, rows, rows_.at_least(rows.size() * pitch_), pitch_);
+    copy_rows(rows_.matrix, rows, panel_.at_least(rows.size() * pitch_), pitch_);
   }
 
  private:
   const Cost* fetch(int32_t row) {
-    if (!held_.contains(row) && ++strays_ > matrix_.rows / 2) expect({0, matrix_.rows});
-    if (held_.contains(row)) return rows_.at_least(0) + (row - held_.begin) * pitch_;
-    copy_rows(matrix_, {row, row + 1}, stray_.at_least(pitch_), pitch_);
-    return stray_.at_least(0);
+    if (!held_.contains(row)) expect({row, row + 1});
+    return panel_.at_least(0) + (row - held_.begin) * pitch_;
   }
 
-  Matrix<Cost> matrix_;
+  RowSource<Cost> rows_;
   int64_t pitch_;
   Range<int32_t> held_;
-  Growing<Cost> rows_;
-  Growing<Cost> stray_;
-  int64_t strays_ = 0;
+  Growing<Cost> panel_;
 };
 
 }  // namespace motes::matching

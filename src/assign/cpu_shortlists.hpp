@@ -35,7 +35,7 @@ class Shortlists {
   int32_t column_count() const { return rows_.matrix.columns; }
   const Matrix<Cost>& matrix() const { return rows_.matrix; }
   const Pricing<double>& pricing() const { return pricing_; }
-  double price(int32_t row, int32_t column) const { return pricing_(rows_.matrix(row, column)); }
+  double price(int32_t row, int32_t column) const { return pricing_(rows_(row, column)); }
   const Matching<double>& matching() const { return space_.matching; }
   const Shortlist& operator[](int32_t row) const { return lists_[row]; }
   double bound(int32_t row) const { return lists_[row].bound; }
@@ -48,7 +48,7 @@ class Shortlists {
   int64_t rows_visited = 0;
 
   void rescan_all() {
-    list_all_rows(call_, threads_, rows_.matrix, pricing_.factor, matching().v, lists_);
+    list_all_rows(call_, threads_, rows_, pricing_.factor, matching().v, lists_);
   }
 
   void rescan(int32_t row, int32_t upcoming = unmatched) {
@@ -91,14 +91,22 @@ class Shortlists {
     return matching().seize(row, column_at(row, slot));
   }
 
+  /// For matches that were not made from the lists.
+  void note_prices_paid() {
+    for (int32_t row = 0; row < row_count(); ++row) {
+      const int32_t column = matching().column_of[row];
+      if (column != unmatched) paid_[row] = price(row, column);
+    }
+  }
+
   /// Frees every row whose match is not its cheapest column, as shortest paths require. Returns by
   /// how much each of them missed.
   std::vector<double> free_slack_rows() {
+    note_prices_paid();
     std::vector<double> slacks;
     for (int32_t row = 0; row < row_count(); ++row) {
       const int32_t column = matching().column_of[row];
       if (column == unmatched) continue;
-      paid_[row] = price(row, column);
       const double reduced = paid_[row] - matching().v[column];
       const double best = true_best_two(row).best;
       if (reduced <= best) continue;
@@ -146,20 +154,22 @@ class Shortlists {
     }
   };
 
-  /// Searches never free a column, so this only moves on.
-  int32_t some_free_column() {
-    while (matching().row_of[free_column_] != unmatched) {
+  /// Searches never free a column, so this only moves on. A tall problem may have none left.
+  bool find_free_column() {
+    for (int32_t tried = 0; may_have_free_column_;
+         may_have_free_column_ = ++tried < column_count()) {
+      if (matching().row_of[free_column_] == unmatched && matching().v[free_column_] > -far<double>)
+        return true;
       free_column_ = free_column_ + 1 == column_count() ? 0 : free_column_ + 1;
     }
-    return free_column_;
+    return false;
   }
 
   void offer_list(Search& search, Visit visit) {
     ++list_steps;
     const Shortlist& list = lists_[visit.row];
-    if (list.ends_on_plateau && visit.base + list.bound < search.horizon()) {
-      const int32_t column = some_free_column();
-      search.offer(visit, column, price(visit.row, column));
+    if (list.ends_on_plateau && visit.base + list.bound < search.horizon() && find_free_column()) {
+      search.offer(visit, free_column_, price(visit.row, free_column_));
     }
     for (uint32_t slots = leaves_.promising_slots(list, matching().v, distances_.data(), visit.base,
                                                   search.horizon());
@@ -212,6 +222,7 @@ class Shortlists {
   SearchSpace<double> space_;
   std::vector<BoundEvent> bounds_;
   int32_t free_column_ = 0;
+  bool may_have_free_column_ = true;
   Growing<int32_t> promising_;
 };
 

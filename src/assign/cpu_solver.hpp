@@ -3,6 +3,7 @@
 #pragma once
 
 #include <ranges>
+#include <variant>
 
 #include "assign/cpu_auction.hpp"
 #include "assign/cpu_shortlists.hpp"
@@ -23,11 +24,48 @@ class ListSolver {
   /// The lists must have been made under duals of zero.
   Outcome solve() {
     whole_rows_.clear();
-    if (!is_balanced(row_count(), lists_.column_count(), lists_.pricing())) return finish(0);
+    if (!whole_rows_.fills_open_columns()) return finish(0);
     const Outcome outcome = solve_balanced();
-    if (outcome != Outcome::solved || is_precise()) return outcome;
-    start_over();
-    return finish(0);
+    return outcome != Outcome::solved || is_precise(0) ? outcome : solve_cold();
+  }
+
+  /// As `solve` with no warm start, but returns the rows still to do once the lists stop paying.
+  std::variant<Outcome, std::vector<int32_t>> solve_on_lists() {
+    whole_rows_.clear();
+    const std::vector<int32_t> free_rows = match_greedily(0);
+    std::span roots(free_rows);
+    auto outcome = search_on_lists(roots, unbounded<int64_t>);
+    if (!outcome && lies_across_memory() && !compete_hard(roots)) {
+      // Turning the problem would take a long search for each spare column.
+      const int64_t spare = lists_.column_count() - row_count();
+      outcome = search_on_lists(roots, unbounded<int64_t>, spare * row_count() * row_count() / 16);
+    }
+    if (outcome) return *outcome;
+    return std::vector(roots.begin(), roots.end());
+  }
+
+  /// Whether the lists stopped paying while much was still to do.
+  bool compete_hard(std::span<const int32_t> roots) const {
+    return std::ssize(roots) >= std::max(row_count() / 2, shortest_row);
+  }
+
+  /// Goes on from a matching whose duals were worked out from numbers of up to `largest_dual`.
+  Outcome solve_from_start(double largest_dual) {
+    lists_.rescan_all();
+    const Outcome outcome = resume(match_greedily(0));
+    // Only cold duals are sure to keep clear of the depth that tells where a surplus goes.
+    const Pricing<double>& pricing = lists_.pricing();
+    const bool fits_surplus =
+        pricing.surplus == 0 ||
+        std::ranges::min(std::span(matching().v, lists_.column_count())) >= pricing.deep;
+    return outcome != Outcome::solved || (fits_surplus && is_precise(largest_dual)) ? outcome
+                                                                                    : solve_cold();
+  }
+
+  /// Goes on from a matching and its duals, under which the lists must have been made.
+  Outcome resume(std::span<const int32_t> roots) {
+    lists_.note_prices_paid();
+    return search(roots);
   }
 
  private:
@@ -38,9 +76,16 @@ class ListSolver {
   int32_t row_count() const { return lists_.row_count(); }
   const Matching<double>& matching() const { return lists_.matching(); }
 
+  bool lies_across_memory() const { return lists_.matrix().column_stride != 1; }
+
   void start_over() {
     whole_rows_.clear();
     lists_.rescan_all();
+  }
+
+  Outcome solve_cold() {
+    start_over();
+    return finish(0);
   }
 
   /// An auction leaves about this share of the rows free too.
@@ -89,27 +134,34 @@ class ListSolver {
   }
 
   bool try_monge_start() {
+    std::vector<int32_t> open;
+    for (int32_t column = 0; column < lists_.column_count(); ++column) {
+      if (matching().v[column] > -far<double>) open.push_back(column);
+    }
     const auto start = monge_start(row_count(), [&](std::span<const Place> places) {
       std::vector<double> prices;
       prices.reserve(places.size());
-      for (const Place place : places) prices.push_back(lists_.price(place.row, place.column));
+      for (const Place place : places)
+        prices.push_back(lists_.price(place.row, open[place.column]));
       return prices;
     });
     if (!start) return false;
-    std::ranges::copy(start->v, matching().v);
-    for (int32_t row = 0; row < row_count(); ++row) matching().seize(row, start->column_of[row]);
+    for (int32_t i = 0; i < row_count(); ++i) {
+      matching().v[open[i]] = start->v[i];
+      matching().seize(i, open[start->column_of[i]]);
+    }
     return true;
   }
 
   /// A sign that some columns are dear for every row, which their least prices make up for.
   bool lists_miss_many_columns() const {
-    std::vector<uint8_t> listed(row_count());
+    std::vector<uint8_t> listed(lists_.column_count());
     for (int32_t row = 0; row < row_count(); ++row) {
       for (const int32_t column : std::span(lists_[row].columns, lists_[row].count)) {
         listed[column] = 1;
       }
     }
-    return std::ranges::count(listed, 0) > row_count() / 4;
+    return row_count() - std::ranges::count(listed, 1) > row_count() / 4;
   }
 
   /// As with gated or padded costs. Searches then end early, at any free column.
@@ -162,22 +214,24 @@ class ListSolver {
 
   Outcome search(std::span<const int32_t> roots) {
     if (const auto outcome = search_on_lists(roots, unbounded<int64_t>)) return *outcome;
-    return whole_rows_.finish(roots);
+    return whole_rows_.resume(roots);
   }
 
   /// Returns nothing, and leaves the `roots` still to do, once the lists stop sparing reads or
   /// after `most_steps` on them.
-  std::optional<Outcome> search_on_lists(std::span<const int32_t>& roots, int64_t most_steps) {
+  std::optional<Outcome> search_on_lists(std::span<const int32_t>& roots, int64_t most_steps,
+                                         int64_t extra_allowance = 0) {
     // In units of one column of a step on whole rows.
     const int64_t columns = lists_.column_count();
-    const int64_t read_cost = 2 * columns + 2000;         // a scan, and the selection after it
+    // A scan, and the selection after it. Gathering a row from across memory takes longer still.
+    const int64_t read_cost = (lies_across_memory() ? 6 : 2) * columns + 2000;
     constexpr int64_t step_cost = 400;                    // mostly the heap
     const int64_t allowance = row_count() * columns / 4;  // little beside the first pass
     int64_t loss = 0;
     int64_t steps = 0;
     Pace pace(call_, lists_.matrix());
     for (; !roots.empty(); roots = roots.subspan(1)) {
-      if (loss > allowance || steps > most_steps) return std::nullopt;
+      if (loss > allowance + extra_allowance || steps > most_steps) return std::nullopt;
       lists_.rows_read = lists_.list_steps = lists_.rows_visited = 0;
       if (!lists_.augment(roots.front())) return Outcome::infeasible;
       loss = std::max(loss + read_cost * lists_.rows_read + step_cost * lists_.list_steps -
@@ -189,12 +243,13 @@ class ListSolver {
     return Outcome::solved;
   }
 
-  bool is_precise() const {
-    double largest_dual = 0;
+  bool is_precise(double largest_dual) const {
     double matched = 0;
     for (int32_t row = 0; row < row_count(); ++row) {
-      largest_dual = std::max(largest_dual, std::abs(matching().v[row]));
-      matched += std::abs(lists_.price(row, matching().column_of[row]));
+      const int32_t column = matching().column_of[row];
+      if (column == unmatched) continue;
+      largest_dual = std::max(largest_dual, std::abs(matching().v[column]));
+      matched += std::abs(lists_.price(row, column));
     }
     return warm_duals_are_precise<Cost>(largest_dual, matched);
   }

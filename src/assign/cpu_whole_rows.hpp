@@ -77,6 +77,19 @@ class WholeRows {
     std::fill_n(matching().row_of, width(), unmatched);
     std::fill_n(matching().v, columns_, 0);
     std::fill(matching().v + columns_, matching().v + width(), -far<Dual>);
+    shut_closed_columns();
+  }
+
+  /// From the next start on, these columns are out of every row's reach.
+  void close(std::span<const int32_t> columns) { closed_ = columns; }
+
+  /// Whether the problem is balanced without its closed columns.
+  bool fills_open_columns() const {
+    return is_balanced(rows_.matrix.rows, columns_ - std::ssize(closed_), search_.pricing);
+  }
+
+  Dual least_reduced(int32_t row, const Dual* v) const {
+    return leaves_.least_reduced(rows_[row], width(), search_.pricing, v);
   }
 
   /// Sets each dual of a balanced problem to its column's least price. Returns false if that
@@ -86,23 +99,28 @@ class WholeRows {
     std::fill_n(v, columns_, far<Dual>);
     const bool feasible = rows_.matrix.rows < 512 ? reduce({0, rows_.matrix.rows}, reduction, v)
                                                   : reduce_on_threads(reduction);
+    shut_closed_columns();
     return feasible && std::find(v, v + columns_, far<Dual>) == v + columns_;
   }
 
   /// As `add_rows`, for a large problem, where looking for repeated lines costs little.
-  Outcome finish(std::span<const int32_t> roots) {
+  Outcome resume(std::span<const int32_t> roots) {
     if (rows_.fetch != nullptr) return add_rows(roots);
     if (is_balanced(rows_.matrix.rows, columns_, search_.pricing)) {
-      if (auto distinct = few_distinct_columns(call_, rows_.matrix)) {
+      if (auto distinct = few_distinct_columns(call_, rows_)) {
         return solve_turned(std::move(*distinct));
       }
     }
-    use_stand_ins(first_equal_rows(call_, rows_.matrix));
+    use_stand_ins(first_equal_rows(call_, rows_));
     return add_rows(roots);
   }
 
  private:
   int32_t width() const { return rows_.matrix.columns; }
+
+  void shut_closed_columns() {
+    for (const int32_t column : closed_) matching().v[column] = -far<Dual>;
+  }
 
   void use_stand_ins(std::vector<int32_t> stand_ins) {
     stand_ins_ = std::move(stand_ins);
@@ -116,14 +134,14 @@ class WholeRows {
     const int32_t size = columns_;
     const Matrix<Cost> matrix{distinct.costs.data(), size, size, size, 1, false};
     Workspace workspace;
-    WholeRows turned(call_, threads_, {matrix, nullptr, nullptr}, size, search_.pricing, workspace);
+    WholeRows turned(call_, threads_, {matrix}, size, search_.pricing, workspace);
     turned.use_stand_ins(std::move(distinct.number_of));
     turned.clear();
     const Outcome outcome = turned.add_rows(std::views::iota(0, size));
     for (int32_t column = 0; outcome == Outcome::solved && column < size; ++column) {
       const int32_t row = turned.matching().column_of[column];
       matching().row_of[matching().column_of[row] = column] = row;
-      matching().v[column] = search_.pricing(rows_.matrix(row, column)) - turned.matching().v[row];
+      matching().v[column] = search_.pricing(rows_(row, column)) - turned.matching().v[row];
     }
     return outcome;
   }
@@ -173,6 +191,7 @@ class WholeRows {
   int32_t columns_;
   DenseLeaves<Cost, Dual> leaves_;
   DenseSearch<Dual> search_{};
+  std::span<const int32_t> closed_;
   std::vector<int32_t> stand_ins_;
   std::vector<Kind<Dual>> kinds_;
 };

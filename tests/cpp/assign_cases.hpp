@@ -199,6 +199,26 @@ class AssignCases : public Backend {
     return table;
   }
 
+  /// Replaces the allowed costs with ones that use every bit, or that span many magnitudes.
+  void use_full_precision(Table& table) {
+    const int kind = between(0, 4);
+    const int rarity = std::min(table.rows, table.columns) / 10 + 1;
+    std::vector<bool> is_dear(table.columns);
+    std::generate(is_dear.begin(), is_dear.end(), [&] { return one_in(300); });
+    for (auto& row : table.cost) {
+      const bool is_dear_row = one_in(300);
+      for (int j = 0; j < table.columns; ++j) {
+        const auto plain = static_cast<double>(row[j]);
+        if (row[j] == forbidden) continue;
+        if (kind == 0) row[j] = std::sqrt(std::abs(plain));
+        if (kind == 1) row[j] = std::exp(8 * normal());
+        if (kind == 2) row[j] = plain + uniform();
+        if (kind == 3) row[j] = one_in(rarity) ? uniform() : 1e300;
+        if (kind == 4) row[j] = (is_dear_row || is_dear[j]) && !one_in(99) ? 1e30 : plain / 3;
+      }
+    }
+  }
+
   AssignOptions random_goal() {
     AssignOptions options{.maximize = one_in(3), .check = false};
     options.partial = one_in(5);
@@ -248,6 +268,13 @@ class AssignCases : public Backend {
     return place<Cost, 2>(table.values<Cost>(options), options.transposed
                                                            ? Extents<2>{table.columns, table.rows}
                                                            : Extents<2>{table.rows, table.columns});
+  }
+
+  template <class Cost>
+  void solve_and_certify(const Table& table, const AssignOptions& options) {
+    const Solution found(assign(place_table<Cost>(table, options), options, context));
+    ASSERT_NO_FATAL_FAILURE(expect_consistent(table, found, options, std::is_integral_v<Cost>));
+    expect_certified(table, found, options);
   }
 
   /// The allowed pairs, as CSR, or as COO in reverse order.

@@ -12,13 +12,6 @@ class Assign : public AssignCases {
   Solution solve(const std::vector<Cost>& cost, int columns, const AssignOptions& options = {}) {
     return Solution(assign(place_rows(cost, columns), options, context));
   }
-
-  template <class Cost>
-  void solve_and_certify(const Table& table, const AssignOptions& options) {
-    const Solution found(assign(place_table<Cost>(table, options), options, context));
-    ASSERT_NO_FATAL_FAILURE(expect_consistent(table, found, options, std::is_integral_v<Cost>));
-    expect_certified(table, found, options);
-  }
 };
 
 TEST_P(Assign, MatchesTheOracle) {
@@ -52,17 +45,7 @@ TEST_P(Assign, CertifiesCostsOfFullPrecision) {
   for_each_case(16, [&] {
     const int size = pick({30, 300, 520});
     Table table = random_table(size, size, 0);
-    const int kind = between(0, 3);
-    for (auto& row : table.cost) {
-      for (Real& cost : row) {
-        const auto plain = static_cast<double>(cost);
-        cost = kind == 0           ? std::sqrt(std::abs(plain))
-               : kind == 1         ? std::exp(8 * normal())
-               : kind == 2         ? plain + uniform()
-               : one_in(size / 10) ? uniform()
-                                   : 1e300;
-      }
-    }
+    use_full_precision(table);
     solve_and_certify<double>(table, {});
   });
 }

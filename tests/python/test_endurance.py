@@ -204,3 +204,17 @@ def test_ctrl_c_stops_each_long_call(device, engine, rng):
     finally:
         timer.cancel()
     assert motes.sum([1.0, 2.0], device=device) == 3
+
+
+def peak_resident_bytes():
+    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_hard_rectangle_is_solved_in_place(order, rng):
+    cost = np.array(np.outer(rng.random(3000), rng.random(2950)), order=order)
+    motes.release_cached_memory()
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = peak_resident_bytes()
+    motes.assign(cost)
+    assert peak_resident_bytes() - before < cost.nbytes / 2
