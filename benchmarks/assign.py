@@ -111,9 +111,9 @@ def threaded(make: Callable[[int], Array], seed: int) -> Contest:
     )
 
 
-def sparse(seed: int) -> Contest:
+def sparse(spare_columns: int, seed: int) -> Contest:
     n, rng = 100_000, np.random.default_rng(seed)
-    columns = np.column_stack([rng.permutation(n), rng.integers(0, n, (n, 9))])
+    columns = np.column_stack([rng.permutation(n), rng.integers(0, n + spare_columns, (n, 9))])
     cost = scipy.sparse.csr_array(
         (rng.random(10 * n), (np.repeat(np.arange(n), 10), columns.ravel()))
     )
@@ -215,7 +215,8 @@ def rows() -> Iterator[Row]:
         for layout in ("wide", "tall"):
             make = partial(nearly_square, family, layout == "tall")
             yield Row(f"assign/cpu/nearly-square/{layout}/{family}", partial(on_cpu, make), 2)
-    yield Row("assign/cpu/sparse", sparse, 10)
+    yield Row("assign/cpu/sparse/square", partial(sparse, 0), 10)
+    yield Row("assign/cpu/sparse/wide", partial(sparse, 100), 2)
     yield Row("assign/gpu/huge", huge_on_gpu, seconds=0.5)
     for family in ("uniform", "euclidean"):
         for shape in BATCH_SHAPES:

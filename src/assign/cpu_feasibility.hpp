@@ -27,6 +27,20 @@ class RowMatcher {
     return true;
   }
 
+  /// After `matches_all`: whether more rows want the column, and its like, than can have them. Such
+  /// columns are matched in every largest matching (Dulmage and Mendelsohn).
+  bool is_scarce(int32_t column) const { return phase_seen_[column] == phase_; }
+
+  /// After `matches_all`: the rows that some largest matching leaves out. All their columns are
+  /// scarce, and no other row gets a scarce one.
+  std::vector<int32_t> crowded_rows() const {
+    std::vector<int32_t> rows = free_rows_;
+    for (int32_t column = 0; column < std::ssize(row_of_); ++column) {
+      if (is_scarce(column)) rows.push_back(row_of_[column]);
+    }
+    return rows;
+  }
+
  private:
   struct Step {
     int32_t row;

@@ -1,7 +1,7 @@
 #include "assign/cpu_auction.hpp"
 #include "assign/cpu_feasibility.hpp"
-#include "assign/sparse.hpp"
-#include "core/for_each.hpp"
+#include "assign/cpu_mirror.hpp"
+#include "assign/sparse_space.hpp"
 #include "core/prefetch.hpp"
 
 namespace motes::matching {
@@ -81,6 +81,8 @@ class SparseLists {
     }
   }
 
+  /// `Given` is the caller's type of cost.
+  template <class Given>
   bool is_precise() const {
     double largest_dual = 0;
     double matched = 0;
@@ -88,7 +90,7 @@ class SparseLists {
       largest_dual = std::max(largest_dual, std::abs(matching().v[row]));
       matched += std::abs(space_.paid[row]);
     }
-    return warm_duals_are_precise<Cost>(largest_dual, matched);
+    return warm_duals_are_precise<Given>(largest_dual, matched);
   }
 
  private:
@@ -104,23 +106,101 @@ class SparseLists {
   SearchSpace<double> space_;
 };
 
-/// Adds the free rows in order. Returns nothing if a search visits more than `patience` rows.
+/// Adds the free rows in order, and can stop when that proves slow.
 template <class Cost, class Dual>
-std::optional<Outcome> add_free_rows(Call& call, const Graph<Cost>& graph,
-                                     const Pricing<Dual>& pricing, const SearchSpace<Dual>& space,
-                                     int32_t patience = unbounded<int32_t>) {
-  int64_t work = 0;
-  for (int32_t row = 0; row < graph.rows; ++row) {
-    if (space.matching.column_of[row] != unmatched) continue;
-    const int32_t visited = add_row(graph, pricing, space, row);
-    if (visited == 0) return Outcome::infeasible;
-    if (visited > patience) return std::nullopt;
-    work += visited;
-    if (work < 1 << 14) continue;
-    work = 0;
-    call.checkpoint(static_cast<double>(row) / graph.rows);
+class RowAdder {
+ public:
+  RowAdder(Call& call, const Graph<Cost>& graph, const Pricing<Dual>& pricing,
+           const SearchSpace<Dual>& space)
+      : call_(call), graph_(graph), pricing_(pricing), space_(space) {}
+
+  /// Returns nothing once long searches have visited more than `patience` rows in all. Only a
+  /// component too large for the GPU has those, so the devices still agree.
+  std::optional<Outcome> add_while_quick(int64_t patience) {
+    for (int64_t work = 0; row_ < graph_.rows; ++row_) {
+      if (patience < 0) return std::nullopt;
+      if (space_.matching.column_of[row_] != unmatched) continue;
+      const int32_t visited = add_row(graph_, pricing_, space_, row_);
+      if (visited == 0) return Outcome::infeasible;
+      if (visited > largest_small_component) patience -= visited;
+      work += visited;
+      if (work < 1 << 14) continue;
+      work = 0;
+      call_.checkpoint(static_cast<double>(row_) / graph_.rows);
+    }
+    return Outcome::solved;
   }
-  return Outcome::solved;
+
+  Outcome add_all() { return add_while_quick(unbounded<int64_t>).value_or(Outcome::infeasible); }
+
+  /// Whether the rows nearest the last one border on far fewer than their own number, as among
+  /// points in a plane. Searches then beat an auction, whose bids must pass from neighbour to
+  /// neighbour.
+  bool searches_stay_local() const {
+    const std::size_t nearest = std::max(graph_.rows / 32, largest_small_component);
+    std::vector<int32_t> reached{row_ - 1};
+    std::vector<bool> is_seen(graph_.columns);
+    for (std::size_t next = 0; next < std::min(nearest, reached.size()); ++next) {
+      const int32_t row = reached[next];
+      for (int64_t entry = graph_.offsets[row]; entry < graph_.offsets[row + 1]; ++entry) {
+        const int32_t column = graph_.targets[entry];
+        if (is_seen[column] || space_.matching.row_of[column] == unmatched) continue;
+        is_seen[column] = true;
+        reached.push_back(space_.matching.row_of[column]);
+      }
+    }
+    return reached.size() < nearest + nearest / 2;
+  }
+
+ private:
+  Call& call_;
+  const Graph<Cost>& graph_;
+  Pricing<Dual> pricing_;
+  SearchSpace<Dual> space_;
+  int32_t row_ = 0;
+};
+
+/// For a balanced graph. `Given` is the caller's type of cost. Returns false, with the duals of no
+/// use, if the auction fails or leaves them imprecise.
+template <class Given, class Cost>
+bool solve_after_auction(Call& call, const Graph<Cost>& graph, const Pricing<double>& pricing,
+                         const SearchSpace<double>& space) {
+  SparseLists<Cost> lists(graph, pricing, space);
+  const double gap = typical_gap(lists);
+  if (!(gap > 0 && Auction<Given, SparseLists<Cost>>(call, lists).run(gap))) return false;
+  lists.make_tight();
+  return RowAdder(call, graph, pricing, space).add_all() == Outcome::solved &&
+         lists.template is_precise<Given>();
+}
+
+template <class Cost>
+Outcome solve_balanced(Call& call, const Graph<Cost>& graph, const Pricing<double>& pricing,
+                       const SearchSpace<double>& space) {
+  if (const auto outcome = RowAdder(call, graph, pricing, space).add_while_quick(0))
+    return *outcome;
+  if (!RowMatcher(graph.rows, graph.columns, graph.offsets, graph.targets).matches_all(call)) {
+    return Outcome::infeasible;
+  }
+  if (solve_after_auction<Cost>(call, graph, pricing, space)) return Outcome::solved;
+  for_each(call, graph.rows, ClearSpace<double>{space, graph.rows, graph.columns});
+  return RowAdder(call, graph, pricing, space).add_all();
+}
+
+template <class Cost>
+Outcome solve_unbalanced(Call& call, const Graph<Cost>& graph, const Pricing<double>& pricing,
+                         const SearchSpace<double>& space) {
+  RowAdder cold(call, graph, pricing, space);
+  if (const auto outcome = cold.add_while_quick(int64_t{4} * graph.rows)) return *outcome;
+  if (cold.searches_stay_local()) return cold.add_all();
+
+  const Mirror mirror(call, PricedGraph::of(graph, pricing), pricing);
+  if (!mirror.is_feasible()) return Outcome::infeasible;
+  const Graph<double> balanced = mirror.graph();
+  Holdings holdings;
+  const auto solved = cleared_space<double>(call, balanced.rows, balanced.columns, holdings);
+  const bool is_done = solve_after_auction<Cost>(call, balanced, {1, 0, far<double>}, solved) &&
+                       mirror.answer(solved, space.matching);
+  return is_done ? Outcome::solved : cold.add_all();
 }
 
 }  // namespace
@@ -129,27 +209,12 @@ template <class Cost, class Dual>
 Outcome solve_graph_on_cpu(Call& call, const Graph<Cost>& graph, const Pricing<Dual>& pricing,
                            const SearchSpace<Dual>& space) {
   if constexpr (std::is_same_v<Dual, double>) {
-    if (is_balanced(graph.rows, graph.columns, pricing)) {
-      // Only a component too large for the GPU can lead to an auction, so the devices still agree.
-      if (const auto outcome =
-              add_free_rows(call, graph, pricing, space, largest_small_component)) {
-        return *outcome;
-      }
-      if (!RowMatcher(graph.rows, graph.columns, graph.offsets, graph.targets).matches_all(call))
-        return Outcome::infeasible;
-      SparseLists<Cost> lists(graph, pricing, space);
-      const double gap = typical_gap(lists);
-      if (gap > 0 && Auction<Cost, SparseLists<Cost>>(call, lists).run(gap)) {
-        lists.make_tight();
-        const auto outcome = add_free_rows(call, graph, pricing, space);
-        if (outcome != Outcome::solved || lists.is_precise()) {
-          return outcome.value_or(Outcome::infeasible);
-        }
-      }
-      for_each(call, graph.rows, ClearSpace<Dual>{space, graph.rows, graph.columns});
-    }
+    return is_balanced(graph.rows, graph.columns, pricing)
+               ? solve_balanced(call, graph, pricing, space)
+               : solve_unbalanced(call, graph, pricing, space);
+  } else {
+    return RowAdder(call, graph, pricing, space).add_all();
   }
-  return add_free_rows(call, graph, pricing, space).value_or(Outcome::infeasible);
 }
 
 #define MOTES_INSTANTIATE_PRICED(Cost, Dual)                                           \

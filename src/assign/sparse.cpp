@@ -2,7 +2,7 @@
 
 #include "assign/large_answer.hpp"
 #include "assign/results.hpp"
-#include "core/memory.hpp"
+#include "assign/sparse_space.hpp"
 
 namespace motes {
 namespace {
@@ -106,20 +106,6 @@ Graph<Cost> as_graph(Call& call, const Entries<Cost>& entries, bool swapped, boo
                                    holdings.allocate<Cost>(call, entries.count)};
   for_each(call, std::max<int64_t>(entries.count, rows + 1), gather);
   return {rows, columns, gather.offsets, gather.targets, gather.costs, maximize};
-}
-
-template <class Dual>
-SearchSpace<Dual> cleared_space(Call& call, int32_t rows, int32_t columns, Holdings& holdings) {
-  const SearchSpace<Dual> space{
-      {holdings.allocate<int32_t>(call, rows), holdings.allocate<int32_t>(call, columns),
-       holdings.allocate<Dual>(call, columns)},
-      holdings.allocate<Dual>(call, rows),
-      holdings.allocate<Dual>(call, columns),
-      holdings.allocate<Reached<Dual>>(call, columns),
-      holdings.allocate<HeapEntry<Dual>>(call, rows),
-      rows};
-  for_each(call, std::max(rows, columns), ClearSpace<Dual>{space, rows, columns});
-  return space;
 }
 
 /// For a graph on the GPU with a component too large for it.

@@ -79,6 +79,22 @@ inline void expect_consistent(const Table& table, const Solution& found,
   }
 }
 
+/// By how much a dual misses zero if its line is free, or its sign if the line could have been.
+inline Real worst_of_sides(std::int64_t rows, std::int64_t columns, const Solution& found,
+                           const AssignOptions& options) {
+  const Real sign = options.maximize ? -1 : 1;
+  Real worst = 0;
+  const auto judge_side = [&](const auto& partners, const auto& duals, bool may_stay_free) {
+    for (std::size_t k = 0; k < duals.size(); ++k) {
+      if (partners[k] < 0) worst = std::max<Real>(worst, std::abs(duals[k]));
+      if (may_stay_free) worst = std::max(worst, sign * duals[k]);
+    }
+  };
+  judge_side(found.col_of_row, found.u, options.cost_limit || rows > columns);
+  judge_side(found.row_of_col, found.v, options.cost_limit || columns > rows);
+  return worst;
+}
+
 /// By linear programming duality, these conditions prove that the matching is optimal.
 inline void expect_certified(const Table& table, const Solution& found,
                              const AssignOptions& options) {
@@ -97,15 +113,7 @@ inline void expect_certified(const Table& table, const Solution& found,
       if (std::isnan(excess)) worst = forbidden;
     }
   }
-  const auto judge_side = [&](const auto& partners, const auto& duals, bool may_stay_free) {
-    for (std::size_t k = 0; k < duals.size(); ++k) {
-      if (partners[k] < 0) worst = std::max<Real>(worst, std::abs(duals[k]));
-      if (may_stay_free) worst = std::max(worst, sign * duals[k]);
-    }
-  };
-  judge_side(found.col_of_row, found.u, options.cost_limit || table.rows > table.columns);
-  judge_side(found.row_of_col, found.v, options.cost_limit || table.columns > table.rows);
-  EXPECT_LE(worst, rounding);
+  EXPECT_LE(std::max(worst, worst_of_sides(table.rows, table.columns, found, options)), rounding);
 }
 
 inline void expect_oracle(const Table& table, const Solution& found, const AssignOptions& options,
