@@ -6,7 +6,6 @@
 #include "core/counting_sort.hpp"
 #include "core/dispatch.hpp"
 #include "core/prefetch.hpp"
-#include "neighbors/plan.hpp"
 
 namespace motes::search {
 namespace {
@@ -53,11 +52,7 @@ void survey_cloud(Call& call, const Problem<T>& problem, const Cloud<T>& cloud, 
 /// Plans every set, with their tables packed tightly. Returns the length of the whole table.
 template <class T>
 int64_t plan_sets(Call& call, const Problem<T>& problem, CellGrid* grids, Lattice* lattices) {
-  const PairGeometry<T>& geometry = problem.geometry;
-  std::vector<Survey> surveys(problem.sets(), Survey::empty());
-  survey_cloud(call, problem, geometry.queries, geometry.radii, surveys);
-  if (problem.has_queries()) survey_cloud<T>(call, problem, geometry.points, nullptr, surveys);
-
+  const std::vector<Survey> surveys = survey_sets(call, problem);
   int64_t entries = 0;
   for (int set = 0; set < problem.sets(); ++set) {
     const Plan plan = plan_set(problem, set, surveys[set], TableBudget(problem.point_count()),
@@ -184,6 +179,15 @@ void list_query_sites(Call& call, GridSearch<T>& search, Holdings& holdings) {
 }  // namespace
 
 template <class T>
+std::vector<Survey> survey_sets(Call& call, const Problem<T>& problem) {
+  const PairGeometry<T>& geometry = problem.geometry;
+  std::vector<Survey> surveys(problem.sets(), Survey::empty());
+  survey_cloud(call, problem, geometry.queries, geometry.radii, surveys);
+  if (problem.has_queries()) survey_cloud<T>(call, problem, geometry.points, nullptr, surveys);
+  return surveys;
+}
+
+template <class T>
 void locate_on_cpu(Call& call, const GridSearch<T>& search, const Cloud<T>& cloud,
                    const Sites<T>& sites) {
   call.parallel_ranges(*sites.count, grain, [&](Range<int64_t> range, int) {
@@ -233,6 +237,8 @@ GridSearch<T> build_on_cpu(Call& call, const Problem<T>& problem, Holdings& hold
   return search;
 }
 
+template std::vector<Survey> survey_sets(Call&, const Problem<float>&);
+template std::vector<Survey> survey_sets(Call&, const Problem<double>&);
 template GridSearch<float> build_on_cpu(Call&, const Problem<float>&, Holdings&);
 template GridSearch<double> build_on_cpu(Call&, const Problem<double>&, Holdings&);
 template void locate_on_cpu(Call&, const GridSearch<float>&, const Cloud<float>&,

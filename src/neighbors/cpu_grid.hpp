@@ -1,9 +1,13 @@
 #pragma once
 
 #include "core/memory.hpp"
-#include "neighbors/problem.hpp"
+#include "neighbors/plan.hpp"
 
 namespace motes::search {
+
+/// Throws if the values are bad.
+template <class T>
+std::vector<Survey> survey_sets(Call& call, const Problem<T>& problem);
 
 /// Builds the grid, or throws if the values are bad.
 template <class T>

@@ -4,6 +4,7 @@
 #include "core/check.hpp"
 #include "core/for_each.hpp"
 #include "core/memory.hpp"
+#include "neighbors/cpu_all_pairs.hpp"
 #include "neighbors/cpu_tree.hpp"
 #include "neighbors/elementwise.hpp"
 #include "neighbors/searcher.hpp"
@@ -33,6 +34,9 @@ std::unique_ptr<GridSearcher<T>> grid_searcher(Call& call, const Problem<T>& pro
 
 template <class T>
 std::unique_ptr<Searcher<T>> fastest_searcher(Call& call, const Problem<T>& problem) {
+  if (!call.on_gpu()) {
+    if (auto all_pairs = cpu_all_pairs_if_faster(call, problem)) return all_pairs;
+  }
   if (problem.is_periodic()) return grid_searcher(call, problem);
   if (!call.on_gpu() && problem.geometry.dimensions > 3) return cpu_tree_searcher(call, problem);
   if constexpr (built_with_cuda) {

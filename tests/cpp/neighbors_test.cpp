@@ -36,6 +36,12 @@ TEST_P(NeighborSearch, MatchesBruteForce) {
     std::ranges::transform(expected, lengths.begin(), std::ranges::ssize);
     EXPECT_EQ(fetch(count_neighbors(points, radius, options, context)), lengths);
 
+    if (!device.is_cuda()) {  // where small sets get to the grid only with a capacity
+      auto on_grid = options;
+      on_grid.capacity = list.indices.size();
+      EXPECT_TRUE(are_equal(rows_of(neighbors(points, radius, on_grid, context), true), expected));
+    }
+
     options.distances = options.vectors = false;
     const auto bare = neighbors(points, radius, options, context);
     EXPECT_EQ(fetch(bare.indices), fetch(list.indices));
