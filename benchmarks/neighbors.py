@@ -38,7 +38,8 @@ TARGETS = {
 
 
 class Scene:
-    def __init__(self, name: str, seed: int) -> None:
+    def __init__(self, name: str, seed: int, distances: bool = False) -> None:
+        self.distances = distances
         if name == "room_scan":
             self.points, self.radius, self.cell = (
                 np.load(data_file("neighbors/room_scan1.npy")).astype(float),
@@ -53,7 +54,14 @@ class Scene:
         offsets = (
             np.arange(0, len(points) + 1, self.set_size) if self.set_size < len(points) else None
         )
-        return partial(motes.neighbors, points, self.radius, cell=self.cell, offsets=offsets)
+        return partial(
+            motes.neighbors,
+            points,
+            self.radius,
+            cell=self.cell,
+            offsets=offsets,
+            distances=self.distances,
+        )
 
     def loop(self, count_entries: Callable[[Array], int]) -> Timing:
         systems = list(self.points.reshape(-1, self.set_size, 3))
@@ -74,6 +82,14 @@ def with_scipy(scene: Scene) -> Timing:
         balanced_tree=False,
         compact_nodes=False,
     )
+
+    def with_distances(points: Array) -> int:
+        tree = build(points)
+        found = tree.sparse_distance_matrix(tree, scene.radius, output_type="ndarray")
+        return len(found) - len(points)
+
+    if scene.distances:
+        return scene.loop(with_distances)
     return scene.loop(
         lambda points: 2 * len(build(points).query_pairs(scene.radius, output_type="ndarray"))
     )
@@ -85,10 +101,9 @@ def with_vesin(scene: Scene) -> Timing:
     calculator = vesin.NeighborList(cutoff=scene.radius, full_list=True, n_threads=1)
     periodic = scene.cell is not None
     box = np.zeros((3, 3)) if scene.cell is None else scene.cell
+    wanted = "P" + "S" * periodic + "d" * scene.distances
     return scene.loop(
-        lambda points: len(
-            calculator.compute(points, box, periodic, "PS" if periodic else "P", copy=False)[0]
-        )
+        lambda points: len(calculator.compute(points, box, periodic, wanted, copy=False)[0])
     )
 
 
@@ -97,15 +112,12 @@ def with_matscipy(scene: Scene) -> Timing:
 
     periodic = scene.cell is not None
     options = {"cutoff": scene.radius, "cell": scene.cell, "pbc": [periodic] * 3}
-    return scene.loop(
-        lambda points: len(
-            neighbour_list("ijS" if periodic else "ij", positions=points, **options)[0]
-        )
-    )
+    wanted = "ij" + "S" * periodic + "d" * scene.distances
+    return scene.loop(lambda points: len(neighbour_list(wanted, positions=points, **options)[0]))
 
 
-def on_cpu(name: str, seed: int) -> Contest:
-    scene = Scene(name, seed)
+def on_cpu(name: str, seed: int, distances: bool = False) -> Contest:
+    scene = Scene(name, seed, distances)
     peers = {"scipy": with_scipy, "vesin": with_vesin, "matscipy": with_matscipy}
     return Contest(
         lambda: timed(scene.search(scene.points), entries),
@@ -172,6 +184,8 @@ def rows() -> Iterator[Row]:
             seconds=milliseconds / 1e3,
         )
         yield Row(f"neighbors/gpu/python/{name}", partial(from_python, name), 2)
+    for name in ("uniform_100k", "periodic_100k", "systems_1024x100"):
+        yield Row(f"neighbors/cpu/distances/{name}", partial(on_cpu, name, distances=True), 2)
     yield Row("neighbors/threads/uniform_1m", threaded, 5)
     yield Row(
         "neighbors/gpu/c++/uniform_1m-float32",

@@ -2,9 +2,9 @@
 
 #include <numeric>
 
-#include "core/streaming.hpp"
 #include "neighbors/cpu_grid.hpp"
 #include "neighbors/cpu_small_set.hpp"
+#include "neighbors/cpu_staging.hpp"
 
 namespace motes::search {
 namespace {
@@ -13,8 +13,11 @@ namespace {
 template <class T>
 class PairFinder {
  public:
-  PairFinder(const Problem<T>& problem, AllPairsLeaves leaves)
-      : problem_(problem), leaves_(leaves), set_(problem) {}
+  PairFinder(const Problem<T>& problem, Isa isa)
+      : problem_(problem),
+        leaves_(leaves_for<AllPairsLeaves>(isa)),
+        stager_(isa, false),
+        set_(problem) {}
 
   void load(int set, const SmallSetPlan& plan) {
     number_ = set;
@@ -31,7 +34,7 @@ class PairFinder {
   }
 
   /// Writes rows of the loaded set, which lie one after the other in the list.
-  void fill(Range<int64_t> rows, const MaskWord* hits, const PairSink<T>& sink, bool streams) {
+  void fill(Range<int64_t> rows, const MaskWord* hits, const PairSink<T>& sink) {
     const PairGeometry<T>& geometry = problem_.geometry;
     const bool is_bare = !sink.needs_details() || ImageRecord::suffices(geometry, sink);
     const FoundPairs found = room_for(batch + set_.blocks().words * word_bits);
@@ -44,10 +47,10 @@ class PairFinder {
       if (is_bare && count < batch && row + 1 < rows.end) continue;
       const Columns<T> to = sink.starting_at(sink.entries_of(row).end - count, geometry.dimensions);
       if (is_bare) {
-        write_bare(found, count, to, streams);
+        write_bare(found, count, to);
       } else {
         const Named named = name_images(row, found, count);
-        RowWriter<T>(named.geometry, row, named.query).write(to, named.points, {0, count});
+        stager_.write(named.geometry, row, named.query, named.points, count, to);
       }
       count = 0;
     }
@@ -86,7 +89,7 @@ class PairFinder {
   struct Named {
     PairGeometry<T> geometry;
     int32_t query;
-    const int32_t* points;
+    int32_t* points;
   };
 
   Named name_images(int32_t row, FoundPairs found, int count) {
@@ -102,25 +105,18 @@ class PairFinder {
     return named;
   }
 
-  void write_bare(FoundPairs found, int count, const Columns<T>& to, bool streams) {
-    const auto write = [&](int32_t* column, const int32_t* values, int64_t length) {
-      if (streams) return stream_bytes(column, values, length * sizeof *values);
-      std::copy_n(values, length, column);
-    };
-    write(to.indices, found.rows, count);
-    if (to.shifts == nullptr) return;
-    int32_t* const shifts = shifts_.at_least(3 * int64_t{count} + 1);
-    leaves_.interleave_shifts(found, count, shifts);
-    write(to.shifts, shifts, 3 * int64_t{count});
+  void write_bare(FoundPairs found, int count, const Columns<T>& to) {
+    std::copy_n(found.rows, count, to.indices);
+    if (to.shifts != nullptr) leaves_.interleave_shifts(found, count, to.shifts);
   }
 
   const Problem<T>& problem_;
   AllPairsLeaves leaves_;
+  RowStager<T> stager_;
   SmallSet<T> set_;
   int number_ = 0;
   Growing<MaskWord> doubts_;
   Growing<int32_t> found_;
-  Growing<int32_t> shifts_;
   Growing<ImageRecord> records_;
 };
 
@@ -150,10 +146,8 @@ class AllPairs final : public Searcher<T> {
   }
 
   void fill(Call& call, const PairSink<T>& sink) override {
-    const bool outgrows_cache = sink.offsets[sink.rows.size()] > 1 << 20;
-    for_each_run(call, {sink.rows.begin, sink.rows.end}, 0.5, [&](PairFinder<T>& finder, Run run) {
-      finder.fill(run.rows, run.marks, sink, outgrows_cache);
-    });
+    for_each_run(call, {sink.rows.begin, sink.rows.end}, 0.5,
+                 [&](PairFinder<T>& finder, Run run) { finder.fill(run.rows, run.marks, sink); });
   }
 
  private:
@@ -176,9 +170,7 @@ class AllPairs final : public Searcher<T> {
     std::vector<std::unique_ptr<PairFinder<T>>> finders(call.threads());
     call.parallel_ranges(rows.size(), 256, [&](Range<int64_t> part, int worker) {
       auto& finder = finders[worker];
-      if (!finder) {
-        finder = std::make_unique<PairFinder<T>>(problem_, leaves_for<AllPairsLeaves>(call.isa()));
-      }
+      if (!finder) finder = std::make_unique<PairFinder<T>>(problem_, call.isa());
       for (int64_t row = rows.begin + part.begin; row < rows.begin + part.end;) {
         const int set = sets.set_of(row);
         const int64_t end = std::min(sets.rows_of(set).end, rows.begin + part.end);
@@ -187,7 +179,6 @@ class AllPairs final : public Searcher<T> {
         visit(*finder, Run{{row, end}, marks_.data() + word, words_of(set)});
         row = end;
       }
-      finish_streaming();
       call.set_progress(progress +
                         0.5 * static_cast<double>(part.end) / static_cast<double>(rows.size()));
     });

@@ -9,8 +9,8 @@ namespace motes::search {
 template <class T>
 class WindowFiller {
  public:
-  WindowFiller(const GridSearch<T>& search, Leaves<T> leaves, const PairSink<T>& sink)
-      : search_(search), leaves_(leaves), placer_(search.geometry, leaves, sink) {}
+  WindowFiller(const GridSearch<T>& search, Isa isa, const PairSink<T>& sink)
+      : search_(search), leaves_(leaves_for<Leaves<T>>(isa)), placer_(search.geometry, isa, sink) {}
 
   void fill(int64_t window, const std::byte* notes) {
     const int64_t first = window * window_size;
@@ -42,7 +42,7 @@ class WindowFiller {
     const int64_t room = (int64_t{header.hit_words} + 2) * word_bits;
     int32_t* const images = images_.at_least(room);
     int32_t* const row = row_.at_least(room);
-    placer_.prefetch_records(
+    placer_.prefetch_points(
         {images, leaves_.regather(search_.points.images, {runs, header.runs}, words, images)});
     words += header.kept_words;
     for_each_member(header.members, [&](int i) {

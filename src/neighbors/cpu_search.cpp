@@ -56,7 +56,7 @@ class CpuSearcher final : public GridSearcher<T> {
       WindowFiller<T> filler;
     };
     for_each_window(
-        call, 0.5, [&] { return Worker{{search_, leaves_}, {search_, leaves_, sink}}; },
+        call, 0.5, [&] { return Worker{{search_, leaves_}, {search_, call.isa(), sink}}; },
         [&](Worker& worker, int64_t window, int) {
           const std::byte* notes = notebook_.find(window);
           if (notes == nullptr)

@@ -31,7 +31,7 @@ class PacketSearch {
       query_rows_ = kd_order_of(call, geometry.queries, geometry.dimensions);
     } else if (problem.has_queries()) {  // every packet sees most of the points anyway
       query_rows_ = call.scratch<int32_t>(problem.query_count());
-      std::iota(query_rows_.begin(), query_rows_.end(), 0);
+      std::ranges::iota(query_rows_, 0);
     }
     // Packets keep to the leaves, and end where sets do.
     for (int set = 0; set < problem.sets(); ++set) {
@@ -159,8 +159,7 @@ class TreeSearcher final : public Searcher<T> {
       if (std::none_of(packet.rows, packet.rows + packet.count, is_wanted)) return;
       auto& worker = workers[index];
       if (!worker)
-        worker = std::make_unique<Worker>(
-            RowPlacer<T>(problem_.geometry, leaves_for<Leaves<T>>(call.isa()), sink));
+        worker = std::make_unique<Worker>(RowPlacer<T>(problem_.geometry, call.isa(), sink));
       const auto* sightings = reinterpret_cast<const Sighting*>(notebook_.find(number));
       if (sightings == nullptr) sightings = look(packet, worker->sightings).data();
       for (int lane = 0; lane < packet.count; ++lane) {
