@@ -37,8 +37,8 @@ build: $(VENV)/.group-build
 # Add torch to test that interface too. It is a download of several gigabytes.
 TEST_GROUPS ?= test
 test: build $(addprefix $(VENV)/.group-,$(TEST_GROUPS))
-	$(BIN)/cmake --build $(BUILD)
-	$(BIN)/ctest --test-dir $(BUILD) --output-on-failure --parallel $(JOBS)
+	cmake --build $(BUILD)
+	ctest --test-dir $(BUILD) --output-on-failure --parallel $(JOBS)
 	$(BIN)/pytest
 
 test-install: build
@@ -50,33 +50,36 @@ test-install: build
 VARIANT_address := -DCMAKE_CXX_FLAGS='-w -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS' \
   -DCMAKE_CXX_FLAGS_RELEASE=-O1
 VARIANT_thread := -DCMAKE_CXX_FLAGS='-w -g1 -fsanitize=thread' -DCMAKE_CXX_FLAGS_RELEASE=-O1
-VARIANT_aarch64 := -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ \
-  -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_DISABLE_FIND_PACKAGE_GTest=ON \
+AARCH64_CXX ?= aarch64-linux-gnu-g++
+AARCH64_ROOT ?= /usr/aarch64-linux-gnu
+VARIANT_aarch64 := -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=$(AARCH64_CXX) \
+  -DCMAKE_C_COMPILER=$(AARCH64_CXX:g++=gcc) -DCMAKE_EXE_LINKER_FLAGS='-static-libstdc++ -static-libgcc' \
+  -DCMAKE_DISABLE_FIND_PACKAGE_GTest=ON \
   $(addprefix -DFETCHCONTENT_SOURCE_DIR_GOOGLETEST=,$(wildcard /usr/src/googletest))
 variant-%: $(VENV)/.group-build
-	$(BIN)/cmake -S . -B build/$* -G Ninja --log-level=WARNING -DMOTES_DEVELOP=ON -DMOTES_CUDA=OFF \
+	cmake -S . -B build/$* -G Ninja --log-level=WARNING -DMOTES_DEVELOP=ON -DMOTES_CUDA=OFF \
 	  -DCMAKE_CXX_COMPILER_LAUNCHER=$(LAUNCHER) $(VARIANT_$*)
-	$(BIN)/cmake --build build/$* --target motes_tests
+	cmake --build build/$* --target motes_tests
 
-# A CPU without AVX, and AArch64. It needs qemu-user and g++-aarch64-linux-gnu.
+# A CPU without AVX, and AArch64. It needs qemu-user, and a cross GCC 15 or later.
 test-emulated: export MOTES_TEST_SCALE ?= 0.05
 test-emulated: build variant-aarch64
-	$(BIN)/cmake --build $(BUILD) --target motes_tests
+	cmake --build $(BUILD) --target motes_tests
 	qemu-x86_64 -cpu Nehalem $(BUILD)/bin/motes_tests --gtest_brief=1 --gtest_filter='*/baseline'
-	qemu-aarch64 -L /usr/aarch64-linux-gnu build/aarch64/bin/motes_tests --gtest_brief=1 --gtest_filter='-*/avx*:*/cuda'
+	qemu-aarch64 -L $(AARCH64_ROOT) build/aarch64/bin/motes_tests --gtest_brief=1 --gtest_filter='-*/avx*:*/cuda'
 
 test-sanitized: export MOTES_TEST_SCALE ?= 0.2
 test-sanitized: export ASAN_OPTIONS = allocator_may_return_null=1
 test-sanitized: export TSAN_OPTIONS = allocator_may_return_null=1 halt_on_error=1
 test-sanitized: variant-address variant-thread
 	for variant in address thread; do \
-	  $(BIN)/ctest --test-dir build/$$variant --output-on-failure --parallel $(JOBS) -R motes_tests || exit; done
+	  ctest --test-dir build/$$variant --output-on-failure --parallel $(JOBS) -R motes_tests || exit; done
 
 # About 90 minutes of one core. BACKEND may also be baseline, avx512 or cuda.
 BACKEND ?= avx2
 CASES ?= 100000
 test-long: build
-	$(BIN)/cmake --build $(BUILD) --target motes_tests
+	cmake --build $(BUILD) --target motes_tests
 	bash tools/long_run.sh $(BUILD)/bin/motes_tests $(BACKEND) $(CASES) $(JOBS)
 
 lint: build $(VENV)/.group-lint
@@ -98,7 +101,7 @@ build/peers/%: | $(BIN)/python
 
 # make bench ROWS=assign, or ROWS=neighbors/cpu/uniform_1m, or ROWS='*/gpu/*'
 bench: build $(VENV)/.group-bench $(PEERS)
-	$(BIN)/cmake --build $(BUILD) --target motes_bench
+	cmake --build $(BUILD) --target motes_bench
 	set -f; MOTES_BENCH=$(BUILD)/bin/motes_bench $(BIN)/python -m benchmarks $(ROWS)
 
 # A folder that tests and times motes on a GPU host with no network. Its abi3 wheel needs Python 3.12.
@@ -109,7 +112,8 @@ gpu-bundle:
 
 fill-bundle: $(VENV)/.group-build
 	rm -rf $(BUNDLE) && mkdir -p $(BUNDLE)/bin $(BUNDLE)/tests
-	$(BIN)/pip wheel --quiet --no-deps --wheel-dir $(BUNDLE) . $(SETTINGS)
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir $(BUNDLE) . $(SETTINGS) \
+	  -Ccmake.define.CMAKE_EXE_LINKER_FLAGS=-static-libstdc++
 	for program in motes_tests motes_bench example_sph_density; do \
 	  strip -o $(BUNDLE)/bin/$$program $(BUILD)/bin/$$program || exit; done
 	cp -r tests/python $(BUNDLE)/tests/

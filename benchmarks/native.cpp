@@ -9,6 +9,7 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <print>
 #include <string>
 #include <vector>
 
@@ -39,7 +40,7 @@ void report(const char* name, Device device, const Work& work, Answer answer) {
     }
   }
   std::ranges::sort(seconds);
-  std::printf("%s %.9g %.17g\n", name, seconds[seconds.size() / 2], found);
+  std::println("{} {} {}", name, seconds[seconds.size() / 2], found);
 }
 
 /// The fastest way that we know to touch every byte on one core.
@@ -156,6 +157,6 @@ int main(int count, char** words) try {
     run<double>(arguments);
   }
 } catch (const std::exception& error) {
-  static_cast<void>(std::fprintf(stderr, "motes_bench: %s\n", error.what()));
+  std::println(stderr, "motes_bench: {}", error.what());
   return 1;
 }

@@ -1,9 +1,9 @@
 # Decides MOTES_WITH_CUDA, and enables the language if so.
 set(MOTES_WITH_CUDA ${MOTES_CUDA})
 if(MOTES_CUDA STREQUAL "AUTO")
-  include(CheckLanguage)
-  check_language(CUDA)
-  if(CMAKE_CUDA_COMPILER)
+  # Any nvcc counts. One that refuses the host compiler then says so, and is not passed over.
+  find_program(MOTES_NVCC nvcc HINTS ENV CUDA_PATH PATH_SUFFIXES bin)
+  if(MOTES_NVCC OR CMAKE_CUDA_COMPILER OR DEFINED ENV{CUDACXX})
     set(MOTES_WITH_CUDA ON)
   else()
     set(MOTES_WITH_CUDA OFF)
@@ -17,12 +17,9 @@ if(MOTES_WITH_CUDA)
   endif()
   set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
   enable_language(CUDA)
+  # Keeps only the toolkit's folders: an older host compiler's would hide the C++ runtime that we need.
+  set(CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES ${CMAKE_CUDA_HOST_IMPLICIT_LINK_DIRECTORIES})
   find_package(CUDAToolkit 12 REQUIRED)
-  if(CMAKE_VERSION VERSION_LESS 3.26)
-    string(APPEND CMAKE_CUDA_FLAGS " -std=c++20")
-    unset(CMAKE_CUDA20_STANDARD_COMPILE_OPTION)
-  else()
-    set(CMAKE_CUDA_STANDARD 20)
-  endif()
+  set(CMAKE_CUDA_STANDARD 20)  # the newest that CUDA 13.0 has
 endif()
 message(STATUS "motes: CUDA back ends ${MOTES_WITH_CUDA}")

@@ -8,10 +8,6 @@ function(motes_add_leaves target)
   set(avx2_features -mavx2 -mfma -mbmi -mbmi2 -mpopcnt)
   set(avx2_flags -DMOTES_LEAF_BYTES=32 ${avx2_features})
   set(avx512_flags -DMOTES_LEAF_BYTES=64 ${avx2_features} -mavx512f -mavx512vl -mavx512dq -mavx512bw)
-  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-    # GCC 12 warns about its own AVX-512 header (GCC bug 105593).
-    list(APPEND avx512_flags -Wno-uninitialized -Wno-maybe-uninitialized)
-  endif()
 
   foreach(isa IN LISTS instruction_sets)
     add_library(${target}_${isa} OBJECT ${ARGN})

@@ -1,8 +1,8 @@
 // Ten hits on a circle of radius 2,000 through the beam axis.
 #include <array>
 #include <cmath>
-#include <iostream>
 #include <motes/hough.hpp>
+#include <print>
 #include <vector>
 
 int main() {
@@ -14,7 +14,7 @@ int main() {
   }
   const auto peaks = motes::hough_peaks(hits, {.threshold = 10});
   for (int k = 0; k < peaks.size(); ++k) {
-    std::cout << peaks.votes[k] << " votes: radius " << peaks.rho[k] << ", centre at "
-              << peaks.phi[k] << " rad\n";
+    std::println("{} votes: radius {:.6}, centre at {:.6} rad", peaks.votes[k], peaks.rho[k],
+                 peaks.phi[k]);
   }
 }

@@ -1,7 +1,8 @@
 // Neighbours in a periodic square, on the best device present.
 #include <array>
-#include <iostream>
 #include <motes/neighbors.hpp>
+#include <print>
+#include <span>
 #include <vector>
 
 int main() {
@@ -11,10 +12,8 @@ int main() {
       motes::neighbors(points, 1.0, {.cell = motes::Cell<double>::box(edges), .sort = true},
                        {.device = motes::devices().back()});
   for (int i = 0; i < std::ssize(points); ++i) {
-    std::cout << i << ':';
-    for (auto entry = list.offsets[i]; entry < list.offsets[i + 1]; ++entry) {
-      std::cout << ' ' << list.indices[entry];
-    }
-    std::cout << '\n';
+    const std::span row(list.indices.data() + list.offsets[i],
+                        list.indices.data() + list.offsets[i + 1]);
+    std::println("{}: {}", i, row);
   }
 }

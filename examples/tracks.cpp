@@ -1,6 +1,6 @@
 // Learns a detector from one simulated event, and finds the tracks of another.
-#include <iostream>
 #include <motes/track_truth.hpp>
+#include <print>
 
 int main() {
   const motes::Detector real = motes::example_detector();
@@ -11,5 +11,5 @@ int main() {
   const motes::Tracks tracks = motes::find_tracks(event.hits, {.detector = &learned});
   const auto scores =
       motes::score_tracks(motes::TrackViews::of(tracks), event.particles, event.particle_of_hit);
-  std::cout << "found " << scores.found << " of " << scores.targets << " particles\n";
+  std::println("found {} of {} particles", scores.found, scores.targets);
 }

@@ -6,7 +6,7 @@ add_library(motes STATIC ${sources})
 add_library(motes::motes ALIAS motes)
 motes_set_flags(motes)
 motes_add_leaves(motes ${leaf_sources})
-target_compile_features(motes INTERFACE cxx_std_20)
+target_compile_features(motes INTERFACE cxx_std_20)  # so that users' CUDA files can include the headers
 target_include_directories(motes PRIVATE .
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 

@@ -28,11 +28,11 @@ def cuda_flags() -> list[str]:
 def flags_of(entry: dict[str, str]) -> list[str]:
     """The flags that decide what the code means. Clang would refuse GCC's and nvcc's others."""
     words = shlex.split(entry["command"])
-    kept = ["-std=c++20"]
+    kept = []
     for previous, word in zip(["", *words], words, strict=False):
         if previous == "-isystem":
             kept += [previous, word]
-        elif word.startswith(("-D", "-I", "-m")):
+        elif word.startswith(("-D", "-I", "-m", "-std=")):
             kept.append(word)
     return kept + (cuda_flags() if entry["file"].endswith(".cu") else [])
 

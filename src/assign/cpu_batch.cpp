@@ -91,16 +91,16 @@ class ItemSolver {
     ListSolver<Cost> solver(call_, whole_rows, lists);
     if (whole_rows.fills_open_columns()) return solver.solve();
 
-    const auto progress = solver.solve_on_lists();
-    const auto* const roots = std::get_if<std::vector<int32_t>>(&progress);
-    if (roots == nullptr) return std::get<Outcome>(progress);
+    const auto outcome = solver.solve_on_lists();
+    if (outcome) return *outcome;
+    const std::vector<int32_t>& roots = outcome.error();
     if (can_turn(matrix)) return match_turned(matrix, pricing, matching);
-    if (solver.compete_hard(*roots)) {
+    if (solver.compete_hard(roots)) {
       const auto largest_dual =
           start_from_square(call_, threads_, rows, pricing, lists_of(matrix), matching);
       if (largest_dual) return solver.solve_from_start(*largest_dual);
     }
-    return whole_rows.resume(*roots);
+    return whole_rows.resume(roots);
   }
 
   static bool can_turn(const Matrix<Cost>& matrix) {

@@ -2,8 +2,8 @@
 // and picks the methods for them.
 #pragma once
 
+#include <expected>
 #include <ranges>
-#include <variant>
 
 #include "assign/cpu_auction.hpp"
 #include "assign/cpu_shortlists.hpp"
@@ -30,7 +30,7 @@ class ListSolver {
   }
 
   /// As `solve` with no warm start, but returns the rows still to do once the lists stop paying.
-  std::variant<Outcome, std::vector<int32_t>> solve_on_lists() {
+  std::expected<Outcome, std::vector<int32_t>> solve_on_lists() {
     whole_rows_.clear();
     const std::vector<int32_t> free_rows = match_greedily(0);
     std::span roots(free_rows);
@@ -41,7 +41,7 @@ class ListSolver {
       outcome = search_on_lists(roots, unbounded<int64_t>, spare * row_count() * row_count() / 16);
     }
     if (outcome) return *outcome;
-    return std::vector(roots.begin(), roots.end());
+    return std::unexpected(std::ranges::to<std::vector>(roots));
   }
 
   /// Whether the lists stopped paying while much was still to do.
@@ -139,11 +139,8 @@ class ListSolver {
       if (matching().v[column] > -far<double>) open.push_back(column);
     }
     const auto start = monge_start(row_count(), [&](std::span<const Place> places) {
-      std::vector<double> prices;
-      prices.reserve(places.size());
-      for (const Place place : places)
-        prices.push_back(lists_.price(place.row, open[place.column]));
-      return prices;
+      const auto price = [&](Place place) { return lists_.price(place.row, open[place.column]); };
+      return places | std::views::transform(price) | std::ranges::to<std::vector>();
     });
     if (!start) return false;
     for (int32_t i = 0; i < row_count(); ++i) {
@@ -188,7 +185,7 @@ class ListSolver {
       std::erase(free_rows, unmatched);
     }
     // Rows that would take almost any column come last, and take what is left.
-    free_rows.insert(free_rows.end(), indifferent.begin(), indifferent.end());
+    free_rows.append_range(indifferent);
     return free_rows;
   }
 

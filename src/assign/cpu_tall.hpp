@@ -94,7 +94,7 @@ class TallSolver {
     }
     std::vector<int32_t> rows = rows_below(solution.limit, solution);
     if (rows.empty()) return;
-    rows.insert(rows.begin(), solution.row_of.begin(), solution.row_of.end());
+    rows.insert_range(rows.begin(), solution.row_of);
     solution = *solve_among(rows, solution.limit, solution.v);
   }
 
@@ -130,7 +130,7 @@ class TallSolver {
     std::ranges::copy(v, matching.v);
     for (int32_t column = 0; column < std::ssize(v); ++column) matching.seize(column, column);
     std::vector<int32_t> roots(rows.size() - v.size());
-    std::iota(roots.begin(), roots.end(), static_cast<int32_t>(v.size()));
+    std::ranges::iota(roots, static_cast<int32_t>(v.size()));
 
     const auto run = [&](auto&& solver) {
       return v.empty() ? solver.solve() : solver.resume(roots);

@@ -27,7 +27,7 @@ std::optional<double> start_from_square(Call& call, int threads, const RowSource
   // A path never frees a column, so those that are matched stay so in some optimum.
   whole_rows.reduce_columns(Reduction::after_rows);
   std::vector<int32_t> columns(matrix.columns);
-  std::iota(columns.begin(), columns.end(), 0);
+  std::ranges::iota(columns, 0);
   std::ranges::stable_sort(columns, {}, [&](int32_t column) {
     return std::pair(wide.row_of[column] == unmatched, square.v[column]);
   });

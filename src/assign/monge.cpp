@@ -85,7 +85,7 @@ std::optional<WarmStart> monge_start(int32_t size, const PriceLookup& prices) {
   if (!is_nearly_monge(prices, find_order(prices, lines))) return std::nullopt;
 
   lines.resize(size);
-  std::iota(lines.begin(), lines.end(), 0);
+  std::ranges::iota(lines, 0);
   const Order order = find_order(prices, lines);
   std::vector<Place> places;
   for (int32_t i = 1; i < size; ++i) {

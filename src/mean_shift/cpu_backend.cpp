@@ -134,7 +134,7 @@ Array<int32_t, 1> merge_modes(Call& call, const Seeds& seeds, const Scale* scale
 
 std::vector<int32_t> all_rows(Rows rows) {
   std::vector<int32_t> list(rows.sets.rows);
-  std::iota(list.begin(), list.end(), 0);
+  std::ranges::iota(list, 0);
   return list;
 }
 

@@ -2,7 +2,11 @@
 
 #include "core/arrays.hpp"
 #include "neighbors/lists.hpp"
+// GCC splits a loop over a cell's vectors at the sixth, and warns of the half that never runs.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wstringop-overflow"
 #include "neighbors/nearest_in_tree.hpp"
+#pragma GCC diagnostic pop
 
 namespace motes {
 namespace {

@@ -27,7 +27,7 @@ struct Piece {
     Piece piece;
     std::vector<uint64_t> keys(places.size());
     std::vector<int32_t> numbers(places.size());
-    std::iota(numbers.begin(), numbers.end(), 0);
+    std::ranges::iota(numbers, 0);
     for (const Axis axis : {radial, axial}) {
       std::ranges::transform(places, keys.begin(),
                              [=](const Place& place) { return sort_key(place[axis]); });

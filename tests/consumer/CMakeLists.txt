@@ -1,5 +1,5 @@
 # A separate project, which knows nothing of CUDA or Python. With MOTES_SOURCE it builds motes itself.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(consumer LANGUAGES CXX)
 
 if(MOTES_SOURCE)

@@ -164,9 +164,9 @@ TEST_P(MeanShift, TreatsEachSetOfABatchAlone) {
     for (int sets = between(0, 7); sets > 0; --sets) {
       const auto points = flat(blobs(pick({0, 1, 33, 150}), d));
       const auto alone = run(points, d, bandwidth, options);
-      std::ranges::copy(points, std::back_inserter(all));
-      std::ranges::copy(fetch(alone.centers), std::back_inserter(centres));
-      std::ranges::copy(fetch(alone.labels), std::back_inserter(labels));
+      all.append_range(points);
+      centres.append_range(fetch(alone.centers));
+      labels.append_range(fetch(alone.labels));
       offsets.push_back(std::ssize(labels));
       bounds.push_back(std::ssize(centres) / d);
     }
@@ -230,7 +230,7 @@ TEST_P(MeanShift, HandlesAwkwardPoints) {
 
 TEST_P(MeanShift, KeepsThousandsOfLonePoints) {
   std::vector<double> points(3000);
-  std::iota(points.begin(), points.end(), 0);
+  std::ranges::iota(points, 0);
   const auto found = run(points, 1, 0.9);
   std::ranges::reverse(points);
   EXPECT_EQ(fetch(found.centers), points);

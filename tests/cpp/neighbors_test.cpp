@@ -78,7 +78,7 @@ TEST_P(NeighborSearch, YieldsBoundedBlocks) {
     while (const auto block = blocks.next(context)) {
       EXPECT_EQ(block->first_row, std::ssize(joined));
       EXPECT_TRUE(block->indices.size() <= most || block->offsets.size() == 2);
-      std::ranges::move(rows_of(*block, true), std::back_inserter(joined));
+      joined.append_range(rows_of(*block, true));
     }
     EXPECT_TRUE(are_equal(joined, rows_of(whole, true)));
   });

@@ -171,7 +171,7 @@ TEST_P(Sum, MatchesTheOracleOnAFewLongLines) {
   expect_rounded_along<float>({3, 400'000, 1}, {0, 400'000});
   expect_rounded_along<double>({1, 600'000, 3}, {0, 600'000});
   std::vector<std::int64_t> offsets(5000);
-  std::iota(offsets.begin(), offsets.end(), 0);
+  std::ranges::iota(offsets, 0);
   offsets.push_back(700'000);
   expect_rounded_along<double>({1, 700'000, 1}, offsets);
 }

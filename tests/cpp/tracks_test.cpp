@@ -352,7 +352,7 @@ TEST(Scores, FollowTheRules) {
   std::fill_n(owners.begin() + 18, 3, 2);
   std::fill_n(owners.begin() + 21, 3, unknown_hit);
   std::vector<int64_t> hits(34);
-  std::iota(hits.begin(), hits.end(), 0);
+  std::ranges::iota(hits, 0);
   // Particle 0, two halves of particle 1, the soft particle, noise, and a track too short to count.
   const std::vector<int64_t> offsets{0, 6, 12, 18, 24, 30, 34};
   const std::vector<double> qopt{0.5, 0.25, 0.5, 2, 1, 1};
