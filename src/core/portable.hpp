@@ -82,7 +82,7 @@ MOTES_SHARED int bit_length(uint64_t value) {
 #ifdef __CUDA_ARCH__
   return 64 - __clzll(static_cast<long long>(value));
 #else
-  return static_cast<int>(std::bit_width(value));
+  return std::bit_width(value);
 #endif
 }
 
