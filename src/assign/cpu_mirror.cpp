@@ -12,7 +12,8 @@ Mirror::Mirror(Call& call, PricedGraph original, const Pricing<double>& pricing)
       is_crowded_(original_.rows()),
       is_scarce_(original_.columns) {
   const auto [least, most] = std::ranges::minmax(original_.prices);
-  makes_most_matches_ = pricing.limit > most + 256 * (most - least);
+  constexpr double high = 256;  // in ranges of the prices, which duals seldom exceed
+  makes_most_matches_ = pricing.limit > most + high * (most - least);
   if (makes_most_matches_) {
     RowMatcher matcher(original_.rows(), original_.columns, original_.offsets.data(),
                        original_.targets.data());

@@ -133,23 +133,27 @@ class RowAdder {
 
   Outcome add_all() { return add_while_quick(unbounded<int64_t>).value_or(Outcome::infeasible); }
 
-  /// Whether the rows nearest the last one border on far fewer than their own number, as among
-  /// points in a plane. Searches then beat an auction, whose bids must pass from neighbour to
-  /// neighbour.
-  bool searches_stay_local() const {
-    const std::size_t nearest = std::max(graph_.rows / 32, largest_small_component);
-    std::vector<int32_t> reached{row_ - 1};
+  /// Whether the rows nearest the last one reach far more columns than their own number. Among
+  /// points in a plane they do not, and searches then beat an auction, whose bids must pass from
+  /// neighbour to neighbour.
+  bool searches_spread() const {
+    const int64_t nearest = std::max(graph_.rows / 32, largest_small_component);
+    std::vector<int32_t> rows{row_ - 1};
     std::vector<bool> is_seen(graph_.columns);
-    for (std::size_t next = 0; next < std::min(nearest, reached.size()); ++next) {
-      const int32_t row = reached[next];
+    int64_t columns = 0;
+    for (int64_t next = 0; next < std::min<int64_t>(nearest, std::ssize(rows)); ++next) {
+      const int32_t row = rows[next];
       for (int64_t entry = graph_.offsets[row]; entry < graph_.offsets[row + 1]; ++entry) {
         const int32_t column = graph_.targets[entry];
-        if (is_seen[column] || space_.matching.row_of[column] == unmatched) continue;
+        if (is_seen[column]) continue;
         is_seen[column] = true;
-        reached.push_back(space_.matching.row_of[column]);
+        ++columns;
+        if (const int32_t owner = space_.matching.row_of[column]; owner != unmatched) {
+          rows.push_back(owner);
+        }
       }
     }
-    return reached.size() < nearest + nearest / 2;
+    return columns > nearest + nearest / 2;
   }
 
  private:
@@ -190,8 +194,9 @@ template <class Cost>
 Outcome solve_unbalanced(Call& call, const Graph<Cost>& graph, const Pricing<double>& pricing,
                          const SearchSpace<double>& space) {
   RowAdder cold(call, graph, pricing, space);
-  if (const auto outcome = cold.add_while_quick(int64_t{4} * graph.rows)) return *outcome;
-  if (cold.searches_stay_local()) return cold.add_all();
+  do {
+    if (const auto outcome = cold.add_while_quick(int64_t{4} * graph.rows)) return *outcome;
+  } while (!cold.searches_spread());
 
   const Mirror mirror(call, PricedGraph::of(graph, pricing), pricing);
   if (!mirror.is_feasible()) return Outcome::infeasible;

@@ -21,17 +21,17 @@ class TallSolver {
         leaves_(leaves_for<DenseLeaves<Cost, Dual>>(call.isa())) {}
 
   /// `wide` holds any matches made so far, and gets the answer. `limit` is the pricing's, or else
-  /// one that forces the most matches.
+  /// one that forces the most matches. It is finite if any pair is forbidden.
   Outcome solve(const Matching<Dual>& wide, Dual limit) {
-    std::vector<int32_t> rows = rows_below(far<Dual>, {{}, std::vector<Dual>(matrix_.columns), 0});
     // A path never frees a line, so those that are matched stay so in some optimum.
-    std::ranges::stable_partition(rows, [&](int32_t row) { return wide.row_of[row] != unmatched; });
+    std::vector<int32_t> rows(wide.column_of, wide.column_of + matrix_.columns);
+    std::erase(rows, unmatched);
+    add_lowest_rows(rows, matrix_.columns - std::ssize(rows), nullptr, far<Dual>);
     std::optional<Solution> best;
-    if (std::ssize(rows) >= matrix_.columns) {
-      best = match_all_columns({rows.begin(), rows.begin() + matrix_.columns});
-    }
+    if (std::ssize(rows) == matrix_.columns) best = match_all_columns(rows);
     if (!best) {
-      best = solve_among(rows, limit);
+      add_lowest_rows(rows, matrix_.rows, nullptr, far<Dual>);
+      best = solve_among(rows, limit).value();
       if (std::ranges::count(best->row_of, unmatched) > 0) {
         if (!pricing_.has_limit()) return Outcome::infeasible;
       } else if (auto unlimited = match_all_columns(best->row_of)) {
@@ -62,15 +62,12 @@ class TallSolver {
     for (double last_magnitudes = unbounded<double>;;) {
       std::optional<Solution> found = solve_among(rows, far<Dual>);
       if (!found) return std::nullopt;
-      admit_other_rows(*found);
+      const double largest_dual = admit_other_rows(*found);
 
-      double largest_dual = 0;
       double magnitudes = 0;
       bool is_within_limit = true;
       for (const int32_t column : columns()) {
-        const auto v = static_cast<double>(found->v[column]);
         const auto u = static_cast<double>(row_dual(*found, column) - found->limit);
-        largest_dual = std::max({largest_dual, std::abs(v), std::abs(u)});
         magnitudes += std::abs(static_cast<double>(price(*found, column)));
         is_within_limit &= found->v[column] + found->limit <= pricing_.limit &&
                            (pricing_.surplus == 0 || u >= pricing_.deep);
@@ -85,37 +82,50 @@ class TallSolver {
     }
   }
 
-  void admit_other_rows(Solution& solution) {
-    const Dual highest = std::ranges::max(solution.v);
-    for (Dual& dual : solution.v) dual -= highest;
-    solution.limit = -far<Dual>;
-    for (const int32_t column : columns()) {
-      solution.limit = std::max(solution.limit, row_dual(solution, column));
+  /// The lowest go first, because they bring the limit down and so rule most others out.
+  /// Returns the largest magnitude of a dual on the way.
+  double admit_other_rows(Solution& solution) {
+    Dual largest = 0;
+    for (int64_t most = std::max(matrix_.columns, 1024);; most *= 4) {
+      const Dual highest = std::ranges::max(solution.v);
+      for (Dual& dual : solution.v) dual -= highest;
+      solution.limit = -far<Dual>;
+      for (const int32_t column : columns()) {
+        solution.limit = std::max(solution.limit, row_dual(solution, column));
+      }
+      std::vector<int32_t> rows = solution.row_of;
+      const int64_t added = add_lowest_rows(rows, most, solution.v.data(), solution.limit);
+      if (added > 0) solution = solve_among(rows, solution.limit, solution.v).value();
+      for (const int32_t column : columns()) {
+        largest =
+            std::max({largest, -solution.v[column], solution.limit - row_dual(solution, column)});
+      }
+      if (added < most) return static_cast<double>(largest);
     }
-    std::vector<int32_t> rows = rows_below(solution.limit, solution);
-    if (rows.empty()) return;
-    rows.insert_range(rows.begin(), solution.row_of);
-    solution = *solve_among(rows, solution.limit, solution.v);
   }
 
-  /// The unmatched rows whose duals are below `limit`, lowest first.
-  std::vector<int32_t> rows_below(Dual limit, const Solution& solution) const {
+  /// Appends up to `most` other rows whose duals under `v` are `below` that, lowest first. Returns
+  /// how many. A null `v` stands for zeros.
+  int64_t add_lowest_rows(std::vector<int32_t>& rows, int64_t most, const Dual* v,
+                          Dual below) const {
     std::vector<Dual> duals(matrix_.rows);
-    for (const int32_t row : solution.row_of) duals[row] = far<Dual>;
+    for (const int32_t row : rows) duals[row] = far<Dual>;
     call_.parallel_ranges(
         matrix_.rows, ceil_div(1 << 16, matrix_.columns), threads_, [&](Range<int64_t> range, int) {
           for (int64_t row = range.begin; row < range.end; ++row) {
             if (duals[row] == far<Dual>) continue;
             duals[row] = leaves_.least_reduced(matrix_.data + row * matrix_.row_stride,
-                                               matrix_.columns, pricing_, solution.v.data());
+                                               matrix_.columns, pricing_, v);
           }
         });
-    std::vector<int32_t> rows;
-    for (int32_t row = 0; row < matrix_.rows; ++row) {
-      if (duals[row] < limit) rows.push_back(row);
-    }
-    std::ranges::stable_sort(rows, {}, [&](int32_t row) { return duals[row]; });
-    return rows;
+    auto low = std::views::iota(0, matrix_.rows) |
+               std::views::filter([&](int32_t row) { return duals[row] < below; });
+    std::vector<int32_t> lowest(std::min<int64_t>(most, std::ranges::distance(low)));
+    std::ranges::partial_sort_copy(low, lowest, [&](int32_t a, int32_t b) {
+      return std::pair(duals[a], a) < std::pair(duals[b], b);
+    });
+    rows.append_range(lowest);
+    return std::ssize(lowest);
   }
 
   /// Given duals `v`, the first of `rows` are matched with the columns in order already.

@@ -192,8 +192,13 @@ class AllPairs final : public Searcher<T> {
 
 /// About how many nanoseconds a set takes less than on a grid.
 double saving_of(const SmallSetPlan& plan, double points, double queries, bool is_periodic) {
-  const double testing = points * plan.block_size() * (is_periodic ? 1 : 0.375);
-  return queries * (100 - testing) + points * (150 * plan.images - 100);
+  // What a grid spends on each query and each site, and what we spend on each point and candidate.
+  constexpr double per_query = 100;
+  constexpr double per_site = 150;
+  constexpr double per_point = 100;
+  const double per_candidate = is_periodic ? 1 : 0.375;
+  return queries * (per_query - per_candidate * points * plan.block_size()) +
+         points * (per_site * plan.images - per_point);
 }
 
 /// Keeps a thread's candidates in its cache.

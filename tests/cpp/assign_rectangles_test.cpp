@@ -36,6 +36,15 @@ TEST_P(AssignRectangles, AreCertified) {
   });
 }
 
+TEST_P(AssignRectangles, AreCertifiedWithManySpareLines) {
+  for_each_case(6, [&] {
+    Table table = random_table(between(17'000, 30'000), between(16, 20), 0);
+    AssignOptions options{.maximize = one_in(2)};
+    stretch<std::int64_t>(table, options, 0x1p28L);
+    solve_and_certify<std::int64_t>(table, options);
+  });
+}
+
 TEST_P(AssignRectangles, AreCertifiedAtFullPrecision) {
   for_each_case(30, [&] {
     Table table = large_rectangle(pick({0.0, 0.0, 0.5}));
