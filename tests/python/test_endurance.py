@@ -210,6 +210,7 @@ def peak_resident_bytes():
     return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 
 
+@pytest.mark.skipif(not Path("/proc/self/clear_refs").exists(), reason="cannot reset the peak")
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_a_hard_rectangle_is_solved_in_place(order, rng):
     cost = np.array(np.outer(rng.random(3000), rng.random(2950)), order=order)
