@@ -112,8 +112,7 @@ gpu-bundle:
 
 fill-bundle: $(VENV)/.group-build
 	rm -rf $(BUNDLE) && mkdir -p $(BUNDLE)/bin $(BUNDLE)/tests
-	$(BIN)/pip wheel --quiet --no-deps --wheel-dir $(BUNDLE) . $(SETTINGS) \
-	  -Ccmake.define.CMAKE_EXE_LINKER_FLAGS=-static-libstdc++
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir $(BUNDLE) . $(SETTINGS) -Ccmake.define.MOTES_PORTABLE=ON
 	for program in motes_tests motes_bench example_sph_density; do \
 	  strip -o $(BUNDLE)/bin/$$program $(BUILD)/bin/$$program || exit; done
 	cp -r tests/python $(BUNDLE)/tests/
