@@ -88,12 +88,6 @@ MOTES_SHARED Vec<double> load_as_doubles(const T* from) {
   if constexpr (std::is_same_v<T, int64_t> && isa != Isa::avx512) {
     constexpr double shifter = 0x1.8p52;  // its last mantissa bit is worth 1
     return bits_as<double>(narrow + std::bit_cast<int64_t>(shifter)) - shifter;
-#if MOTES_LEAF_BYTES > 16  // GCC 12 would convert each half separately
-  } else if constexpr (std::is_same_v<T, float>) {
-    return MOTES_X86(cvtps_pd)(narrow);
-  } else if constexpr (std::is_same_v<T, int32_t>) {
-    return MOTES_X86(cvtepi32_pd)(reinterpret_cast<Vec<long long, lanes<double> / 2>>(narrow));
-#endif
   } else {
     return __builtin_convertvector(narrow, Vec<double>);
   }
