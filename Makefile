@@ -75,7 +75,7 @@ test-sanitized: variant-address variant-thread
 	for variant in address thread; do \
 	  ctest --test-dir build/$$variant --output-on-failure --parallel $(JOBS) -R motes_tests || exit; done
 
-# About 90 minutes of one core. BACKEND may also be baseline, avx512 or cuda.
+# About 90 minutes of two cores. BACKEND may also be baseline, avx512 or cuda.
 BACKEND ?= avx2
 CASES ?= 100000
 test-long: build
