@@ -1,10 +1,14 @@
 import os
+import signal
 from dataclasses import dataclass
 from pathlib import Path
 
 import motes
 import numpy as np
 import pytest
+
+# A shell starts a background job with Ctrl-C ignored, and the tests of it would then never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def require_gpu(why_not):
