@@ -15,8 +15,8 @@ _FLOATS = ("float16", "bfloat16", "float32", "float64")
 _INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 # Up to this many values, setting a call up takes longer than adding them.
 _FEW = 4096
-# A NumPy array that must be converted or gathered goes in pieces of this size, not all at once.
-_PIECE = 2**20
+# A NumPy array that must be converted or gathered goes in pieces that stay in the cache.
+_PIECE = 2**17
 _SCALAR_TYPES = {np.dtype(kind): kind for kind in (np.float32, np.float64)}
 
 
@@ -44,7 +44,7 @@ def _narrowed(library: Library, totals: Array, name: str) -> Array:
 
 def _goes_in_pieces(values: Argument) -> bool:
     x = values.array
-    if values.library is not NUMPY or x.size <= 16 * _PIECE:
+    if values.library is not NUMPY or x.size <= 4 * _PIECE:
         return False
     is_dense = x.transpose(np.argsort(x.strides)).flags.f_contiguous
     return not (is_dense and x.flags.aligned and x.dtype == values.summand_type)

@@ -104,17 +104,22 @@ class BlockAdder<double> {
 };
 
 template <std::floating_point T>
-ExactSum add_up(Leaves leaves, std::span<const T> values) {
+ExactSum add_up(Isa isa, std::span<const T> values) {
   ExactSum total{};
   if (!std::ranges::all_of(values, [](T value) { return is_minus_zero(value); }))
     total.seen |= other_than_minus_zero;
 
-  BlockAdder<T> adder(leaves, total);
+  BlockAdder<T> adder(leaves_for<Leaves>(isa), total);
   int blocks_to_skip = 0;  // data that keep failing the fast path are spared most attempts
   int patience = 0;
   // A short run is not worth setting the table up for.
   const std::size_t shortest = values.size() < 512 ? 512 : block_multiple;
   while (values.size() >= shortest) {
+    if ((total.seen & (plus_infinity | minus_infinity)) != 0) {  // finite values no longer matter
+      const auto rest = leaves_for<QuickLeaves<T>>(isa).add_run(values.data(), std::ssize(values));
+      total.seen |= infinities_in(rest.total_unless_finite());
+      return total;
+    }
     const auto block = values.first(
         std::min<std::size_t>(block_length, values.size() / block_multiple * block_multiple));
     values = values.subspan(block.size());
@@ -135,7 +140,7 @@ ExactSum add_up(Leaves leaves, std::span<const T> values) {
 }
 
 template <std::integral T>
-ExactSum add_up(Leaves, std::span<const T> values) {
+ExactSum add_up(Isa, std::span<const T> values) {
   // In halves, which vectorise and cannot overflow within a task.
   int64_t high = 0;
   uint64_t low = 0;
@@ -153,14 +158,13 @@ ExactSum add_up(Leaves, std::span<const T> values) {
 
 template <class T>
 ExactSum exact_sum_on_cpu(Call& call, Strip<T> strip, int threads) {
-  const auto leaves = leaves_for<Leaves>(call.isa());
   const auto add_range = [&](Range<int64_t> range) {
     if (strip.stride == 1)
-      return add_up(leaves, std::span(strip.first + range.begin, range.size()));
+      return add_up(call.isa(), std::span(strip.first + range.begin, range.size()));
     std::vector<T> gathered(range.size());
     for (int64_t i = 0; i < range.size(); ++i)
       gathered[i] = strip.first[(range.begin + i) * strip.stride];
-    return add_up(leaves, std::span<const T>(gathered));
+    return add_up(call.isa(), std::span<const T>(gathered));
   };
   constexpr int64_t grain = 1 << 19;
   if (strip.count <= grain) return add_range({0, strip.count});

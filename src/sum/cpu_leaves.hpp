@@ -28,9 +28,9 @@ struct QuickLeaves {
   QuickSumOf<T> (*add_run)(const T* values, int64_t count);
   /// Adds `width` strips that lie side by side, of which `strip` is the first.
   void (*add_columns)(Strip<T> strip, int width, QuickSumOf<T>* sums);
-  /// For a few rows of floats: writes the totals, and returns whether they are right, as they are
-  /// if no bit was lost on the way.
-  bool (*try_columns)(Strip<T> strip, int width, T* totals);
+  /// For `width` short strips of floats that start `spacing` apart: writes the totals, and returns
+  /// whether they are right, as they are if no bit was lost on the way.
+  bool (*try_strips)(Strip<T> strip, int width, int spacing, T* totals);
 
   template <Isa>
   static QuickLeaves build();

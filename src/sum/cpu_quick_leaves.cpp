@@ -12,21 +12,18 @@ constexpr int lookahead = 2048 / sizeof(T);
 
 template <class T>
 MOTES_SHARED QuickSum<T> lane_of(const QuickSum<T, Doubles>& sums, int lane) {
-  return {sums.high[lane], sums.low[lane], sums.slack[lane]};
+  return {sums.high[lane], sums.low[lane], sums.slack[lane], sums.specials[lane]};
 }
 
 template <class T, class V>
 MOTES_SHARED QuickSum<T> merged_lanes(const QuickSum<T, V>& sums) {
   constexpr int half = sizeof(V) / sizeof(double) / 2;
   using Half = std::conditional_t<half == 1, double, simd::Vec<double, half>>;
-  Half high[2];
-  Half low[2];
-  Half slack[2];
-  std::memcpy(high, &sums.high, sizeof high);
-  std::memcpy(low, &sums.low, sizeof low);
-  std::memcpy(slack, &sums.slack, sizeof slack);
-  QuickSum<T, Half> merged{high[0], low[0], slack[0]};
-  merged.add({high[1], low[1], slack[1]});
+  Half parts[4][2];  // of each member
+  static_assert(sizeof parts == sizeof sums);
+  std::memcpy(parts, &sums, sizeof parts);
+  QuickSum<T, Half> merged{parts[0][0], parts[1][0], parts[2][0], parts[3][0]};
+  merged.add({parts[0][1], parts[1][1], parts[2][1], parts[3][1]});
   if constexpr (half == 1) {
     return merged;
   } else {
@@ -59,27 +56,25 @@ QuickSumOf<T> add_run(const T* values, int64_t count) {
 template <class T>
 MOTES_SHARED void add_vector_columns(Strip<T> strip, int width, int period, QuickSum<T>* sums) {
   constexpr int rows_at_once = 8;
-  // Not an array of sums, which would all be initialised.
-  Doubles high[widest_tile / lanes];
-  Doubles low[widest_tile / lanes];
-  Doubles slack[widest_tile / lanes];
+  using Sums = QuickSum<T, Doubles>;
+  union Uninitialised {
+    MOTES_SHARED Uninitialised() {}  // NOLINT(modernize-use-equals-default)
+    Sums sums;
+  } held[widest_tile / lanes];
   for (int64_t row = 0; row < strip.count; row += rows_at_once) {
     const int64_t rows = std::min<int64_t>(rows_at_once, strip.count - row);
     for (int k = 0; k < width / lanes; ++k) {
-      auto sum =
-          row == 0 ? QuickSum<T, Doubles>{} : QuickSum<T, Doubles>{high[k], low[k], slack[k]};
+      Sums sum = row == 0 ? Sums{} : held[k].sums;
       const T* value = strip.first + row * strip.stride + k * lanes;
       for (int64_t left = rows; left > 0; --left, value += strip.stride) {
         prefetch<Cache::second_level>(value + rows_at_once * strip.stride);
         sum.add(simd::load_as_doubles(value));
       }
-      high[k] = sum.high;
-      low[k] = sum.low;
-      slack[k] = sum.slack;
+      held[k].sums = sum;
     }
   }
   for (int k = 0, to = 0; k < width && strip.count > 0; ++k, to = to + 1 < period ? to + 1 : 0) {
-    sums[to].add(lane_of<T>({high[k / lanes], low[k / lanes], slack[k / lanes]}, k % lanes));
+    sums[to].add(lane_of(held[k / lanes].sums, k % lanes));
   }
 }
 
@@ -129,7 +124,16 @@ void add_columns(Strip<T> strip, int width, QuickSumOf<T>* sums) {
 }
 
 template <class T>
-bool try_columns(Strip<T> strip, int width, T* totals) {
+MOTES_SHARED Doubles load_spaced(const T* values, int spacing) {
+  if (spacing == 1) return simd::load_as_doubles(values);
+  const auto gather = [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
+    return simd::Vec<T, lanes>{values[Lane * spacing]...};
+  };
+  return __builtin_convertvector(gather(std::make_integer_sequence<int, lanes>()), Doubles);
+}
+
+template <class T>
+bool try_strips(Strip<T> strip, int width, int spacing, T* totals) {
   if constexpr (std::is_floating_point_v<T>) {
     if (width < lanes) return false;
     Doubles slack{};
@@ -137,13 +141,19 @@ bool try_columns(Strip<T> strip, int width, T* totals) {
       const int column = std::min(next, width - lanes);
       QuickSum<T, Doubles> sum;
       for (int64_t row = 0; row < strip.count; ++row) {
-        const T* const values = strip.first + row * strip.stride + column;
-        prefetch(values + lookahead<T> / 4);
-        sum.add(simd::load_as_doubles(values));
+        const T* const values = strip.first + row * strip.stride + column * spacing;
+        prefetch(values + (spacing == 1 ? lookahead<T> / 4 : lookahead<T> + row * (lanes - 1)));
+        sum.add(load_spaced(values, spacing));
       }
-      slack += sum.slack;
-      simd::store(totals + column,
-                  __builtin_convertvector(sum.high + sum.harmless_low(), simd::Vec<T, lanes>));
+      const Doubles special = sum.total_unless_finite();
+      const auto is_plain = magnitude_of(special) < unbounded<double>;
+      const auto is_infinite = magnitude_of(special) == unbounded<double>;
+      const Doubles total = is_plain ? sum.high + sum.harmless_low()
+                            : is_infinite
+                                ? special
+                                : simd::broadcast(std::numeric_limits<double>::quiet_NaN());
+      slack += is_plain ? sum.slack : Doubles{};
+      simd::store(totals + column, __builtin_convertvector(total, simd::Vec<T, lanes>));
     }
     return simd::reduce_add(slack) == 0;
   }
@@ -155,7 +165,7 @@ bool try_columns(Strip<T> strip, int width, T* totals) {
 template <class T>
 template <Isa>
 QuickLeaves<T> QuickLeaves<T>::build() {
-  return {sums::add_run<T>, sums::add_columns<T>, sums::try_columns<T>};
+  return {sums::add_run<T>, sums::add_columns<T>, sums::try_strips<T>};
 }
 
 #define MOTES_INSTANTIATE(T) template QuickLeaves<T> QuickLeaves<T>::build<simd::isa>();

@@ -34,11 +34,29 @@ class Summer {
       return;
     }
     call_.parallel_ranges(jobs, ceil_div(values_per_task, per_job), [&](Range<int64_t> range, int) {
-      for (int64_t job = range.begin; job < range.end; ++job) sum_tile(job, 1);
+      constexpr int64_t together = 256;
+      for (int64_t first = range.begin; first < range.end; first += together) {
+        const Range<int64_t> some{first, std::min(first + together, range.end)};
+        if (try_short_rows(some)) continue;
+        for (int64_t job = some.begin; job < some.end; ++job) sum_tile(job, 1);
+      }
     });
   }
 
  private:
+  bool try_short_rows(Range<int64_t> lines) const {
+    const int64_t length = layout_.segments.rows;
+    return layout_.inner == 1 && layout_.segments.offsets == nullptr &&
+           try_strips(layout_.strip(lines.begin, 0), lines.size(), length, lines.begin);
+  }
+
+  bool try_strips(Strip<T> strip, int64_t width, int64_t spacing, int64_t first_total) const {
+    T* const totals = output_.template plain_totals<T>();
+    return totals != nullptr && 0 < strip.count && strip.count <= few_rows &&
+           leaves_.try_strips(strip, static_cast<int>(width), static_cast<int>(spacing),
+                              totals + first_total);
+  }
+
   void sum_tile(int64_t job, int threads) {
     if (layout_.inner == 1) {
       const Strip<T> strip = layout_.strip(job, 0);
@@ -52,11 +70,7 @@ class Summer {
     const int64_t first = job % tiles_ * widest_tile;
     const auto width = static_cast<int>(std::min<int64_t>(layout_.inner - first, widest_tile));
     const Strip<T> strip = layout_.strip(line, first);
-    T* const totals = output_.template plain_totals<T>();
-    if (totals != nullptr && 0 < strip.count && strip.count <= few_rows &&
-        leaves_.try_columns(strip, width, totals + line * layout_.inner + first)) {
-      return;
-    }
+    if (try_strips(strip, width, 1, line * layout_.inner + first)) return;
     const auto finish = [&](const Sum* sums) {
       for (int column = 0; column < width; ++column) {
         const Strip<T> own{strip.first + column, strip.count, strip.stride};

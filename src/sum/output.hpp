@@ -89,11 +89,13 @@ struct Output {
   }
 
   MOTES_SHARED void store_rounded(int64_t index, double value) const {
-    if (kind == Kind::float32) {
-      static_cast<float*>(totals)[index] = static_cast<float>(value);
-    } else {
-      static_cast<double*>(totals)[index] = value;
-    }
+    // Devices differ in which NaN their arithmetic gives.
+    const auto store_in = [&]<class T>(T* array) {
+      array[index] =
+          std::isnan(value) ? std::numeric_limits<T>::quiet_NaN() : static_cast<T>(value);
+    };
+    if (kind == Kind::float32) return store_in(static_cast<float*>(totals));
+    store_in(static_cast<double*>(totals));
   }
 
   MOTES_SHARED void store_integer(int64_t index, Integer value) const {

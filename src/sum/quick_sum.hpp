@@ -34,17 +34,30 @@ struct QuickSum {
   V low{};
   /// The sum of the magnitudes that were lost. Not finite if anything else was not.
   V slack{};
+  /// The sum of the infinities and NaNs among doubles. In `high` they would look like an overflow.
+  V specials{};
 
   MOTES_SHARED void add(V value) {
+    add_to_high(value);
+    if constexpr (has_low_part) specials += magnitude_of(value) < unbounded<double> ? V{} : value;
+  }
+
+  MOTES_SHARED void add(const QuickSum& other) {
+    add_to_high(other.high);
+    if constexpr (has_low_part) {
+      slack += magnitude_of(add_exactly(low, other.low));
+      specials += other.specials;
+    }
+    slack += other.slack;
+  }
+
+  MOTES_SHARED void add_to_high(V value) {
     const V lost = add_exactly(high, value);
     slack += magnitude_of(has_low_part ? add_exactly(low, lost) : lost);
   }
 
-  MOTES_SHARED void add(const QuickSum& other) {
-    add(other.high);
-    if constexpr (has_low_part) slack += magnitude_of(add_exactly(low, other.low));
-    slack += other.slack;
-  }
+  /// The total, if some value was not finite. Otherwise any finite number.
+  MOTES_SHARED V total_unless_finite() const { return has_low_part ? specials : high; }
 
   /// `low`, with any zero as −0, which leaves the sign of a zero total alone.
   MOTES_SHARED V harmless_low() const { return -(0 - low); }
@@ -53,8 +66,10 @@ struct QuickSum {
   MOTES_SHARED bool store(const Output& output, int64_t index) const {
     double nearest = high;
     const double rest = add_exactly(nearest, harmless_low());
-    if (!is_finite(rest + slack + nearest)) return false;
-    if (output.is_narrow()) {
+    if (!is_finite(rest + slack + nearest)) {
+      nearest = total_unless_finite();
+      if (is_finite(nearest)) return false;
+    } else if (output.is_narrow()) {
       const double margin = slack > 0 ? 2 * slack + std::abs(nearest) * 0x1p-51 : 0;
       const double below = output.narrow.round(to_odd(nearest, rest) - margin);
       if (slack > 0 && std::bit_cast<uint64_t>(below) !=

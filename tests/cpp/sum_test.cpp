@@ -42,9 +42,10 @@ class Sum : public Backend {
     if (one_in(2)) {  // cancel nearly everything
       for (int i = 1; i < count / 2; ++i) values[count - i] = -values[i];
     }
-    if (count > 0 && one_in(8)) {
-      values[between(0, count - 1)] =
-          pick({Limits::infinity(), Limits::quiet_NaN(), Limits::max()});
+    for (int rare = count > 0 && one_in(6) ? pick({1, 2, count / 9}) : 0; rare > 0; --rare) {
+      const T special =
+          pick({Limits::infinity(), Limits::quiet_NaN(), Limits::max(), Limits::max()});
+      values[between(0, count - 1)] = one_in(2) ? special : -special;
     }
     return values;
   }
@@ -82,12 +83,9 @@ class Sum : public Backend {
   }
 
   static void expect_same(double found, double expected) {
-    if (std::isnan(expected)) {
-      EXPECT_TRUE(std::isnan(found));
-    } else {
-      EXPECT_EQ(std::bit_cast<std::uint64_t>(found), std::bit_cast<std::uint64_t>(expected))
-          << found << " for " << expected;
-    }
+    if (std::isnan(expected)) expected = std::numeric_limits<double>::quiet_NaN();
+    EXPECT_EQ(std::bit_cast<std::uint64_t>(found), std::bit_cast<std::uint64_t>(expected))
+        << found << " for " << expected;
   }
 };
 
@@ -128,6 +126,17 @@ TEST_P(Sum, FollowsIeeeForSpecialValues) {
   EXPECT_FALSE(std::signbit(sum_of({-0.0, 0.0})));
   EXPECT_FALSE(std::signbit(sum_of({-1, 1})));
   EXPECT_FALSE(std::signbit(sum_of({})));
+}
+
+TEST_P(Sum, TellsAnInfinityFromAnOverflowOnTheWay) {
+  for (const std::int64_t length : {3, 40, 9000}) {
+    std::vector values(2 * length, 1e308);
+    values[length - 1] = values[2 * length - 2] = values[2 * length - 1] = -infinity;
+    for (const Extents<3> shape : {Extents<3>{2, length, 1}, {1, length, 2}}) {
+      EXPECT_EQ(fetch(sum_along<double>(place<double, 3>(values, shape), {}, context)),
+                std::vector(2, -infinity));
+    }
+  }
 }
 
 TEST_P(Sum, IgnoresAndKeepsTheCallersFloatEnvironment) {
