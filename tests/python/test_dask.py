@@ -259,7 +259,27 @@ def test_a_result_keeps_its_persisted_input_alive(client, job):
         np.testing.assert_array_equal(lazy.compute(), job(motes, hits))
 
 
-def test_the_command_uses_a_cluster(client, tmp_path, capsys):
+@pytest.mark.parametrize("kind", ["numpy-cpu", "cupy-cuda"], indirect=True)
+@pytest.mark.parametrize(
+    "job",
+    [
+        lambda m, x: m.sum(x),
+        lambda m, x: m.sum(x, 1),
+        lambda m, x: m.sum(x, offsets=[0, 5, 900]),
+        lambda m, x: m.neighbors(x, 50, sort=True).indices,
+        lambda m, x: m.mean_shift(x, 200).labels,
+        lambda m, x: m.assign(x.reshape(-1, 5, 3)).col_of_row,
+        lambda m, x: m.find_tracks(x, detector=motes.Detector.example()).labels,
+    ],
+)
+def test_workers_compute_where_their_chunks_live(client, kind, job):
+    hits = motes.simulate_event(200, seed=1).hits[:900]
+    chunked = da.from_array(hits, (300, 3)).map_blocks(kind.make, meta=kind.make(hits[:0]))
+    found = job(motes_dask, chunked).compute(scheduler=client)
+    np.testing.assert_array_equal(found, job(motes, hits), strict=True)
+
+
+def test_the_command_uses_a_cluster(client, device, tmp_path, capsys):
     from motes.cli import main
 
     files = [str(tmp_path / f"{seed}.npy") for seed in range(3)]
@@ -267,7 +287,7 @@ def test_the_command_uses_a_cluster(client, tmp_path, capsys):
         np.save(file, motes.simulate_event(100, seed=seed).hits)
     printed = []
     for where in ([], ["--scheduler", client.scheduler.address], ["--workers", "2"]):
-        assert main(["tracks", *files, *where]) == 0
+        assert main(["tracks", *files, "--device", device, *where]) == 0
         printed.append(capsys.readouterr().out)
     assert printed[0].startswith("event,hit_id,track_id\n0,0,")
     assert printed[0] == printed[1] == printed[2]
