@@ -35,15 +35,18 @@ class NumberedPoints {
   std::vector<double> columns_;
 };
 
-/// Calls `report(query, number, squared)` with each query's nearest point, the first if tied.
+/// Calls `report(query, number, squared)` with each query's nearest point, the first if tied. It
+/// may pass over a query that has none within `reach`.
 template <class Report>
 struct NearestQuestion {
   Rows queries;
+  double reach;
   Report report;
   int columns = queries.width + 1;
   static constexpr int sums = 0;
 
   Shell shell(Descent&, const Open& open, const double* squared, double radius) const {
+    if (reach < unbounded<double>) return {-1, Shell::around(reach, radius).outer};
     return {-1,
             shell_of_rank(*std::min_element(squared, squared + open.points.count), radius).outer};
   }
@@ -51,6 +54,7 @@ struct NearestQuestion {
   static bool is_small(std::size_t members, int32_t points) { return members <= 8 || points <= 12; }
 
   void answer(Descent& descent, std::span<const int32_t> members, const Open& open) const {
+    if (open.points.count == 0) return;
     for (const int32_t query : members) {
       const double* const squared = descent.squared_distances(open.points, queries[query]);
       int32_t nearest = 0;
@@ -67,8 +71,8 @@ struct NearestQuestion {
 
 template <class Report>
 void find_nearest(Descent& descent, Rows rows, std::span<int32_t> queries, PointList points,
-                  Report report) {
-  NearestQuestion<Report> question{rows, report};
+                  double reach, Report report) {
+  NearestQuestion<Report> question{rows, reach, report};
   descent.run(queries, points, question);
 }
 
@@ -77,7 +81,7 @@ void find_nearest(Descent& descent, Rows rows, std::span<int32_t> queries, Point
 class Suppressor {
  public:
   Suppressor(Call& call, Rows rows, double bandwidth, bool* is_kept)
-      : descent_(call, rows), rows_(rows), limit_(square(bandwidth)), is_kept_(is_kept) {}
+      : descents_(call, rows), rows_(rows), bandwidth_(bandwidth), is_kept_(is_kept) {}
 
   /// Moves the kept modes to the front, still in order, and returns their number.
   std::size_t keep(std::span<int32_t> ranked) {
@@ -85,8 +89,15 @@ class Suppressor {
     const std::size_t kept = keep(ranked.first(ranked.size() / 2));
     const std::span<int32_t> rest = ranked.subspan(ranked.size() / 2);
     queries_.assign(rest.begin(), rest.end());
-    find_nearest(descent_, rows_, queries_, NumberedPoints(rows_, ranked.first(kept)).points(),
-                 [&](int32_t mode, int32_t, double squared) { is_kept_[mode] = squared > limit_; });
+    for (const int32_t mode : rest) is_kept_[mode] = true;
+    NumberedPoints centres(rows_, ranked.first(kept));
+    descents_.for_each_group(queries_, static_cast<int64_t>(kept),
+                             [&](Descent& descent, Group group) {
+                               find_nearest(descent, rows_, group.members, centres.points(),
+                                            bandwidth_, [&](int32_t mode, int32_t, double squared) {
+                                              is_kept_[mode] = squared > square(bandwidth_);
+                                            });
+                             });
     std::size_t open = 0;
     for (const int32_t mode : rest) {
       if (is_kept_[mode]) ranked[kept + open++] = mode;
@@ -99,16 +110,16 @@ class Suppressor {
     std::size_t kept = 0;
     for (const int32_t mode : ranked) {
       const auto covers = [&](int32_t centre) {
-        return squared_distance(rows_.width, rows_[centre], rows_[mode]) <= limit_;
+        return squared_distance(rows_.width, rows_[centre], rows_[mode]) <= square(bandwidth_);
       };
       if (std::ranges::none_of(ranked.first(kept), covers)) ranked[kept++] = mode;
     }
     return kept;
   }
 
-  Descent descent_;
+  Descents descents_;
   Rows rows_;
-  double limit_;
+  double bandwidth_;
   bool* is_kept_;
   std::vector<int32_t> queries_;
 };
@@ -147,6 +158,7 @@ void label(Call& call, Rows points, const Centres& centres, int64_t* labels, int
   }
   const auto label_group = [&](Descent& descent, Group group) {
     find_nearest(descent, points, group.members, centres_by_set[group.set].points(),
+                 unbounded<double>,
                  [&](int32_t point, int32_t centre, double) { labels[point] = centre; });
   };
   std::vector<int32_t> list = all_rows(points);

@@ -136,7 +136,11 @@ class Descent {
         continue;
       }
       const Ball ball(queries_, group, centre_);
-      depth += narrow(ball, depth, question) ? 1 : 0;
+      // A shell is about as thick as its ball, so it is not worth a look until that has shrunk.
+      if (ball.radius() <= level(depth).radius / 2 ||
+          question.is_small(group.size(), level(depth).open.points.count)) {
+        depth += narrow(ball, depth, question) ? 1 : 0;
+      }
       const Open& open = level(depth).open;
       if (group.size() < 2 || question.is_small(group.size(), open.points.count) ||
           ball.radius() == 0) {
@@ -152,6 +156,7 @@ class Descent {
  private:
   struct Level {
     Open open{};
+    double radius = unbounded<double>;  // of the ball that it was narrowed for
     Growing<double> columns;
     Growing<uint64_t> sums;
   };
@@ -185,6 +190,7 @@ class Descent {
     std::copy_n(open.settled_sums, question.sums, sums);
     for_width_.narrow(open.points, queries_.width, question.columns, squared, shell, kept,
                       question.sums > 0 ? sums : nullptr);
+    next.radius = ball.radius();
     next.open = {kept, open.settled_count + counts.inside, sums};
     return true;
   }

@@ -22,5 +22,6 @@ template void for_each(const Call&, int64_t, const GatherRows&);
 template void for_each(const Call&, int64_t, const StartSeeds&);
 template void for_each(const Call&, int64_t, const FinishSeeds&);
 template void for_each(const Call&, int64_t, const KeepHeavierRepeats&);
+template void for_each(const Call&, int64_t, const CountLabels&);
 
 }  // namespace motes::cuda

@@ -3,6 +3,7 @@
 #include "core/arrays.hpp"
 #include "mean_shift/lists.hpp"
 #include "mean_shift/problem.hpp"
+#include "motes/nearest.hpp"
 
 namespace motes {
 namespace {
@@ -241,12 +242,27 @@ class MeanShift {
     clusters.labels = call_.result<int64_t>({points_.sets.rows});
     clusters.counts = call_.result<int64_t>({list.size()});
     set_bytes(call_, clusters.counts.data(), 0, clusters.counts.bytes());
-    backend_.label(call_, points_, centres, clusters.labels.data(), clusters.counts.data());
+    label(centres, clusters.labels.data(), clusters.counts.data());
     clusters.bandwidth = copy_to(Device::cpu(), View<const double, 1>(problem_.bandwidths));
     if (options_.offsets) {
       clusters.set_offsets = call_.result_from<int64_t>(bounds);
       clusters.seed_offsets = call_.result_from<int64_t>(offsets_on_host(call_, seeds.sets));
     }
+  }
+
+  void label(const Centres& centres, int64_t* labels, int64_t* counts) {
+    constexpr int64_t worth_a_search = 4096;
+    if (centres.sets.count > 1 || centres.sets.rows < worth_a_search) {
+      return backend_.label(call_, points_, centres, labels, counts);
+    }
+    const Rows gathered = allocate_rows(call_, centres.sets, points_.width, holdings_);
+    for_each(call_, centres.sets.rows, GatherRows{centres.rows, centres.list, gathered});
+    const auto view_of = [&](Rows rows) {
+      return View<const double, 2>(rows.values, {rows.sets.rows, rows.width}, call_.device());
+    };
+    const auto found =
+        nearest(view_of(gathered), 1, {.queries = view_of(points_)}, call_.context_for_part());
+    for_each(call_, points_.sets.rows, CountLabels{found.indices.data(), labels, counts});
   }
 
   Call& call_;

@@ -206,23 +206,44 @@ struct Support {
 
 /// A Morton code of the first axes. It wraps round at some tens of bandwidths or more, which
 /// interleaves far regions now and then but needs no bounding box.
-struct CurveKey {
+class CurveKey {
+ public:
   static constexpr int bits = 40;
 
-  MOTES_SHARED static uint64_t of(const double* point, int width, int set) {
-    const int axes = std::min(width, 10);
-    const int levels = bits / axes;
-    const double cells_per_unit = power_of_two(levels / 2 - 3);
-    uint64_t key = 0;
-    for (int axis = 0; axis < axes; ++axis) {
-      const double cell = std::floor(point[axis] * cells_per_unit);
-      const auto wrapped = static_cast<uint64_t>(cell - std::floor(cell * 0x1p-32) * 0x1p32);
-      for (int level = 0; level < levels; ++level) {
-        key |= (wrapped >> level & 1) << (level * axes + axis);
+  explicit CurveKey(int width) : axes_(std::min(width, 10)), levels_(bits / axes_) {
+    for (int step = 0; step < steps; ++step) {
+      const int run = longest_run >> step;
+      shifts_[step] = run < levels_ ? run * (axes_ - 1) : 0;
+      for (int level = 0; level < levels_; ++level) {
+        masks_[step] |= uint64_t{1} << (level / run * run * axes_ + level % run);
       }
+    }
+  }
+
+  MOTES_SHARED uint64_t of(const double* point, int set) const {
+    const double cells_per_unit = power_of_two(levels_ / 2 - 3);
+    uint64_t key = 0;
+    for (int axis = 0; axis < axes_; ++axis) {
+      const double cell = std::floor(point[axis] * cells_per_unit);
+      const auto wrapped = static_cast<uint32_t>(cell - std::floor(cell * 0x1p-32) * 0x1p32);
+      uint64_t spread = wrapped & ((uint64_t{1} << levels_) - 1);
+      for (int step = 0; step < steps; ++step) {
+        spread = (spread | spread << shifts_[step]) & masks_[step];
+      }
+      key |= spread << axis;
     }
     return static_cast<uint64_t>(set) << bits | key;
   }
+
+ private:
+  /// An axis's bits move apart in runs, which halve at each step.
+  static constexpr int steps = 5;
+  static constexpr int longest_run = 1 << (steps - 1);
+
+  int axes_;
+  int levels_;
+  int shifts_[steps]{};
+  uint64_t masks_[steps]{};
 };
 
 }  // namespace motes::shift

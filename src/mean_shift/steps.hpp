@@ -155,9 +155,10 @@ struct MakeCurveKeys {
   Rows rows;
   const int32_t* list;
   uint64_t* keys;
+  CurveKey curve{rows.width};
 
   MOTES_SHARED void operator()(int64_t i) const {
-    keys[i] = CurveKey::of(rows[list[i]], rows.width, rows.sets.set_of(list[i]));
+    keys[i] = curve.of(rows[list[i]], rows.sets.set_of(list[i]));
   }
 };
 
@@ -281,6 +282,17 @@ struct KeepHeavierRepeats {
 
   MOTES_SHARED void operator()(int64_t i) const {
     flags[i] |= masses[modes[i]] > masses[leaders[modes[i]]];
+  }
+};
+
+struct CountLabels {
+  const int32_t* nearest;
+  int64_t* labels;
+  int64_t* counts;
+
+  MOTES_SHARED void operator()(int64_t row) const {
+    labels[row] = nearest[row];
+    atomic_add(counts + nearest[row], 1);
   }
 };
 

@@ -1,6 +1,7 @@
 #include "motes/mean_shift.hpp"
 
 #include <numeric>
+#include <ranges>
 
 #include "cpp/backend.hpp"
 #include "reference/mean_shift.hpp"
@@ -235,6 +236,38 @@ TEST_P(MeanShift, KeepsThousandsOfLonePoints) {
   std::ranges::reverse(points);
   EXPECT_EQ(fetch(found.centers), points);
   EXPECT_EQ(fetch(found.counts), Labels(3000, 1));
+}
+
+TEST_P(MeanShift, MergesAndLabelsAmongThousandsOfCentres) {
+  for (const int d : {2, 5}) {
+    // On a lattice, so that many points lie as near to two centres.
+    std::vector<Point> points(7000, Point(d));
+    for (Point& point : points) {
+      std::ranges::generate(point, [&] { return between(0, d == 2 ? 200 : 9); });
+    }
+    const auto found = run(flat(points), d, 1, {.max_iter = 0});
+    const auto centres = fetch(found.centers);
+    const auto distance = [&](const double* a, std::size_t centre) {
+      return std::transform_reduce(a, a + d, &centres[centre * d], 0.0, std::plus{},
+                                   [](double x, double y) { return (x - y) * (x - y); });
+    };
+    const auto numbers = std::views::iota(0UZ, centres.size() / d);
+    ASSERT_GT(numbers.size(), 4096);
+    for (const std::size_t one : numbers) {
+      ASSERT_EQ(std::ranges::count_if(
+                    numbers, [&](auto other) { return distance(&centres[one * d], other) <= 1; }),
+                1);
+    }
+    Labels labels;
+    Labels counts(numbers.size());
+    for (const Point& point : points) {
+      const auto nearest =
+          std::ranges::min(numbers, {}, [&](auto one) { return distance(point.data(), one); });
+      ++counts[labels.emplace_back(nearest)];
+    }
+    EXPECT_EQ(fetch(found.labels), labels);
+    EXPECT_EQ(fetch(found.counts), counts);
+  }
 }
 
 TEST_P(MeanShift, RefusesBadInput) {
