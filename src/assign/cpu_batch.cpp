@@ -95,12 +95,10 @@ class ItemSolver {
     if (outcome) return *outcome;
     const std::vector<int32_t>& roots = outcome.error();
     if (can_turn(matrix)) return match_turned(matrix, pricing, matching);
-    if (solver.compete_hard(roots)) {
-      const auto largest_dual =
-          start_from_square(call_, threads_, rows, pricing, lists_of(matrix), matching);
-      if (largest_dual) return solver.solve_from_start(*largest_dual);
-    }
-    return whole_rows.resume(roots);
+    if (!solver.compete_hard(roots)) return whole_rows.resume(roots);
+    const auto largest_dual =
+        start_from_square(call_, threads_, rows, pricing, lists_of(matrix), matching);
+    return largest_dual ? solver.solve_from_start(*largest_dual) : Outcome::infeasible;
   }
 
   static bool can_turn(const Matrix<Cost>& matrix) {

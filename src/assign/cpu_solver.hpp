@@ -241,11 +241,14 @@ class ListSolver {
   }
 
   bool is_precise(double largest_dual) const {
+    // To leave a row out, a search takes the duals as far as the limit, from any start.
+    const bool all_matched =
+        !std::ranges::contains(std::span(matching().column_of, row_count()), unmatched);
     double matched = 0;
     for (int32_t row = 0; row < row_count(); ++row) {
       const int32_t column = matching().column_of[row];
       if (column == unmatched) continue;
-      largest_dual = std::max(largest_dual, std::abs(matching().v[column]));
+      if (all_matched) largest_dual = std::max(largest_dual, std::abs(matching().v[column]));
       matched += std::abs(lists_.price(row, column));
     }
     return warm_duals_are_precise<Cost>(largest_dual, matched);

@@ -13,6 +13,23 @@ class AssignRectangles : public AssignCases {
     return one_in(2) ? random_table(shorter, longer, share_forbidden)
                      : random_table(longer, shorter, share_forbidden);
   }
+
+  void expect_same_as_sparse(const Table& table) {
+    const Solution most(assign(place_sparse<double>(table, false), {.partial = true}, context));
+    const bool transposed = one_in(2);
+    for (AssignOptions options :
+         {AssignOptions{.check = false}, {.partial = true}, {.cost_limit = 1e18}}) {
+      options.transposed = transposed;
+      const Solution found(assign(place_table<double>(table, options), options, context));
+      if (!options.check && most.matches() < std::min(table.rows, table.columns)) {
+        EXPECT_EQ(found.status, Status::infeasible);
+        continue;
+      }
+      ASSERT_NO_FATAL_FAILURE(expect_consistent(table, found, options, false));
+      EXPECT_EQ(std::pair(found.matches(), found.total), std::pair(most.matches(), most.total));
+      if (!options.partial) expect_certified(table, found, options);
+    }
+  }
 };
 
 TEST_P(AssignRectangles, AreCertified) {
@@ -65,20 +82,24 @@ TEST_P(AssignRectangles, AgreeWithSparseAtBottlenecks) {
         if (line < crowded) table.cost[i][j] = partner < partners ? 1e7 + line * j : forbidden;
       }
     }
-    const Solution most(assign(place_sparse<double>(table, false), {.partial = true}, context));
-    const bool transposed = one_in(2);
-    for (AssignOptions options :
-         {AssignOptions{.check = false}, {.partial = true}, {.cost_limit = 1e18}}) {
-      options.transposed = transposed;
-      const Solution found(assign(place_table<double>(table, options), options, context));
-      if (!options.check && most.matches() < std::min(table.rows, table.columns)) {
-        EXPECT_EQ(found.status, Status::infeasible);
-        continue;
-      }
-      ASSERT_NO_FATAL_FAILURE(expect_consistent(table, found, options, false));
-      EXPECT_EQ(std::pair(found.matches(), found.total), std::pair(most.matches(), most.total));
-      if (!options.partial) expect_certified(table, found, options);
+    expect_same_as_sparse(table);
+  });
+}
+
+TEST_P(AssignRectangles, AgreeWithSparseWhenRowsCompeteAndLinesAreEmpty) {
+  for_each_case(10, [&] {
+    const int rows = between(300, 400);
+    Table table = table_of(pick({Family::product, Family::geometric, Family::line}), rows,
+                           rows + pick({0, 0, 1, 40}), pick({0.0, 0.0, 0.1}));
+    for (int empty = pick({0, 1, 20}); empty > 0; --empty) {
+      std::ranges::fill(table.cost[between(0, rows - 1)], forbidden);
     }
+    for (int empty = pick({0, 1, 20}); empty > 0; --empty) {
+      const int column = between(0, table.columns - 1);
+      for (auto& row : table.cost) row[column] = forbidden;
+    }
+    expect_same_as_sparse(table);
+    solve_and_certify<double>(table, {.cost_limit = uniform(0, 5e5)});
   });
 }
 
