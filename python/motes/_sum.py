@@ -8,11 +8,12 @@ from typing import Any, Self
 import numpy as np
 
 from motes import _motes
-from motes._arrays import Argument, Caller
+from motes._arrays import Argument, Caller, optional
 from motes._libraries import NUMPY, Array, Library
 
 _FLOATS = ("float16", "bfloat16", "float32", "float64")
 _INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
+_COMPUTED = ("float32", "float64", "int64", "uint64")
 # Up to this many values, setting a call up takes longer than adding them.
 _FEW = 4096
 # A NumPy array that must be converted or gathered goes in pieces that stay in the cache.
@@ -112,44 +113,65 @@ def sum(
             return scalar(_motes.sum_of_few(x))
 
     values = Argument("x", x)
-    library, extents = values.library, values.array.shape
     if dtype is not None:
         name = type_name(dtype)
     else:
         name = "int64" if values.is_integer and values.dtype != "uint64" else values.dtype
-    if is_whole and (name in _FLOATS or values.is_integer) and _goes_in_pieces(values):
+    if not is_whole:
+        return _sum_along(values, axis, optional("offsets", offsets), name, device)
+    library = values.library
+    if library is NUMPY and (name in _FLOATS or values.is_integer) and _goes_in_pieces(values):
         return np.dtype(name).type(Accumulator().add(x, device=device).value(name))
-    caller = Caller(values, device)
-    bounds = None if offsets is None else Argument("offsets", offsets)
-    if is_whole:
-        values.array = library.flat(values.array)
-        outer, length, inner, order, shape = 1, values.array.shape[0], 1, [], []
-    else:
-        summed = summed_axes(axis, len(extents), bounds is not None)
-        before, after = _arrange(values, summed)
-        outer, length, inner = (
-            math.prod([extents[axis] for axis in part]) for part in (before, summed, after)
-        )
-        order = [*before, *(summed if bounds else ()), *after]
-        segments = math.prod(bounds.array.shape) - 1 if bounds else 0
-        shape = [segments if axis in summed else extents[axis] for axis in order]
+    flat = values.array = library.flat(values.array)
+    total = _totals(values, (1, flat.shape[0], 1), None, name, (), device)
+    return total[()] if library is NUMPY else total
 
+
+def _sum_along(
+    values: Argument,
+    axis: int | Sequence[int] | None,
+    bounds: Argument | None,
+    name: str,
+    device: object,
+) -> Array:
+    library, extents = values.library, values.array.shape
+    summed = summed_axes(axis, len(extents), bounds is not None)
+    before, after = _arrange(values, summed)
+    layout = [math.prod([extents[axis] for axis in part]) for part in (before, summed, after)]
+    order = [*before, *(summed if bounds else ()), *after]
+    segments = math.prod(bounds.array.shape) - 1 if bounds else 0
+    shape = [segments if axis in summed else extents[axis] for axis in order]
+    totals = _totals(values, layout, bounds, name, shape, device)
+    if order != sorted(order):
+        totals = library.permuted(totals, [order.index(axis) for axis in sorted(order)])
+    return totals[()] if library is NUMPY else totals
+
+
+def _totals(
+    values: Argument,
+    layout: Sequence[int],
+    bounds: Argument | None,
+    name: str,
+    shape: Sequence[int],
+    device: object,
+) -> Array:
+    """Sums the middle axis of `layout`, into an array of that `shape` and type `name`."""
+    caller = Caller(values, device)
+    outer, length, inner = layout
+    is_computed = name in _COMPUTED
     found = _motes.sum(
         caller.lend(values, values.summand_type),
         outer,
         length,
         inner,
-        caller.lend(bounds, "int64"),
-        _computed_type(name),
+        bounds and caller.lend(bounds, "int64"),
+        name if is_computed else _computed_type(name),
         shape,
         caller.setting,
     )
-    totals = caller.receive_wide(found) if name == "float64" else caller.receive(found)
-    if name not in ("float32", "float64", "int64", "uint64"):
-        totals = _narrowed(library, totals, name)
-    if order != sorted(order):
-        totals = library.permuted(totals, [order.index(axis) for axis in sorted(order)])
-    return totals[()] if library is NUMPY else totals
+    receive = caller.library.receive_wide if name == "float64" else caller.library.receive
+    totals = receive(found, caller.like)
+    return totals if is_computed else _narrowed(caller.library, totals, name)
 
 
 class Accumulator:

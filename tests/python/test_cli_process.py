@@ -1,6 +1,7 @@
 """What only a real process shows: start-up, pipes, signals and terminals."""
 
 import io
+import os
 import signal
 import subprocess
 import sys
@@ -63,3 +64,15 @@ sys.exit(motes.cli.main())
 """
     ended = subprocess.run([sys.executable, "-c", script, "sum", "missing.csv"], check=False)
     assert ended.returncode == 2
+
+
+def test_ctrl_c_ends_a_local_cluster_quietly(tmp_path):
+    pytest.importorskip("distributed")
+    os.mkfifo(tmp_path / "hits.csv")
+    line = [sys.executable, "-m", "motes", "tracks", tmp_path / "hits.csv", "--workers", "1"]
+    with (
+        subprocess.Popen(line, stderr=subprocess.PIPE, start_new_session=True) as process,
+        (tmp_path / "hits.csv").open("w"),  # which waits for a worker to read it
+    ):
+        os.killpg(process.pid, signal.SIGINT)
+        assert (process.communicate()[1], process.returncode) == (b"", 130)

@@ -1,11 +1,15 @@
 """Runs a function on many files: here, or on a Dask cluster."""
 
 import logging
+import multiprocessing.resource_tracker
+import os
+import signal
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from motes.cli.job import set_threads
 from motes.cli.options import count
@@ -25,6 +29,38 @@ def add_cluster_options(parser: ArgumentParser) -> None:
     )
 
 
+def _start_cluster(workers: int, stack: ExitStack) -> Any:
+    """A local cluster that ends with `stack`, and that leaves Ctrl-C to this thread."""
+    from distributed import LocalCluster
+
+    def start() -> Any:
+        multiprocessing.resource_tracker.ensure_running()  # which would unblock the signal later
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # the workers inherit this
+        cluster = LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.CRITICAL,
+        )
+        stack.enter_context(cluster)
+        stack.callback(_kill_workers, cluster)
+        return cluster
+
+    # Dask cannot close a cluster that was interrupted while it started.
+    with ThreadPoolExecutor(1) as starter:
+        return starter.submit(start).result()
+
+
+def _kill_workers(cluster: Any) -> None:
+    """Closing alone would wait seconds for the tasks that are running."""
+    for nanny in cluster.workers.values():
+        nanny.close_gracefully()  # so that it starts no other
+        if nanny.is_alive():
+            os.kill(nanny.pid, signal.SIGKILL)
+
+
 def map_files(
     work: Callable[[str], Result],
     paths: Sequence[str],
@@ -39,23 +75,14 @@ def map_files(
         return results
 
     require_extra("distributed", "dask", "a cluster")
-    from distributed import Client, LocalCluster, as_completed
+    from distributed import Client, as_completed
 
     if STANDARD_STREAM in paths:
         raise InputError("the workers of a cluster cannot read standard input")
     # They would log each error that is reported here anyway.
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     with ExitStack() as stack:
-        cluster = arguments.scheduler or stack.enter_context(
-            LocalCluster(
-                n_workers=arguments.workers,
-                threads_per_worker=1,
-                host="127.0.0.1",
-                dashboard_address="127.0.0.1:0",
-                scheduler_kwargs={"dashboard": False},
-                silence_logs=logging.CRITICAL,
-            )
-        )
+        cluster = arguments.scheduler or _start_cluster(arguments.workers, stack)
         try:
             client = stack.enter_context(Client(cluster, timeout=_CONNECT_SECONDS))
         except (OSError, ValueError) as error:
