@@ -101,7 +101,7 @@ def _split(text: Bytes, layout: Layout) -> pa.Table:
     start = sum(len(line.encode()) for line in islice(lines_of(text), layout.first_line - 1))
     body = pa.py_buffer(text)[start:]
     if layout.separator == SPACES:
-        body = b"\n".join(map(single_spaced, text[start:].splitlines()))
+        body = single_spaced(text[start:])
 
     def skip_filler(row: pyarrow.csv.InvalidRow) -> str:
         content = row.text.strip(f' \t"{layout.separator}')

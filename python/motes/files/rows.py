@@ -5,10 +5,13 @@ import string
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from motes.files import cells
 from motes.files.cells import is_a
 
 SPACES = " "
+_PLAIN_BLANKS = bytes.maketrans(b"\t\v\f\r", b"   \n")
 
 
 @dataclass
@@ -48,14 +51,24 @@ class Layout:
     """The columns that begin with a decimal fraction, and so hold neither labels nor integers."""
 
 
-def single_spaced(line: bytes) -> bytes:
-    return b" ".join(line.split())
+def single_spaced(text: bytes) -> memoryview:
+    """Leaves one space between the words of each line. It makes no object for a line or a word."""
+    if b"\r" in text:
+        text = text.replace(b"\r\n", b"\n")
+    codes = np.frombuffer(text.translate(_PLAIN_BLANKS), np.uint8)
+    # A space goes if a blank comes before it, and then if one comes after.
+    for own, beside in ((np.s_[1:], np.s_[:-1]), (np.s_[:-1], np.s_[1:])):
+        is_spare = codes == ord(" ")
+        if is_spare.any():
+            is_spare[own] &= is_spare[beside] | (codes[beside] == ord("\n"))
+            codes = codes[~is_spare]
+    return codes.data
 
 
 def rows_of(lines: Iterable[str], separator: str) -> Iterator[Row]:
     """The rows that are not blank, with their line numbers."""
     if separator == SPACES:
-        lines = (single_spaced(line.encode()).decode() for line in lines)
+        lines = (b" ".join(line.encode().split()).decode() for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     line = 1
     for record in reader:
