@@ -37,6 +37,14 @@ struct Answer {
             total != nullptr ? total + item : nullptr, status + item, outcome + item};
   }
 
+  /// The first duals stand once the limit is lowered: they prove any best matching, and are the
+  /// ones for the caller's limit.
+  MOTES_SHARED Answer still_open(const Plan& plan) const {
+    Answer open = *this;
+    if (plan.has_lowered_limit) open.rows.duals = open.columns.duals = nullptr;
+    return open;
+  }
+
   MOTES_SHARED int64_t lines() const { return std::max(rows.length, columns.length); }
 
   /// Leaves row and column number `line` unmatched.

@@ -33,14 +33,14 @@ class ItemSolver {
             const Outcome matched = match(solver, cache.source(), pricing);
             if (matched != Outcome::solved) return matched;
             const WriteLines<Matrix<Cost>, Dual, Total> lines{matrix, pricing, solver.matching(),
-                                                              answer};
+                                                              answer.still_open(plan)};
             for (int64_t line = 0; line < answer.lines(); ++line) lines(line);
-            if (answer.total == nullptr && !plan.limit_is_ours) return Outcome::solved;
+            if (answer.total == nullptr && !plan.may_lower_limit) return Outcome::solved;
             if (!add_up(matrix.rows, [&](int64_t row) { return lines.matched_cost(row); }, total)) {
               return Outcome::total_overflows;
             }
             const int32_t* const columns = solver.matching().column_of;
-            again = plan.limit_is_ours &&
+            again = plan.may_lower_limit &&
                     plan.lower_limit(
                         static_cast<double>(total),
                         matrix.rows - std::count(columns, columns + matrix.rows, unmatched),

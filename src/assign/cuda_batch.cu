@@ -106,9 +106,10 @@ __global__ void __launch_bounds__(1024)
       BlockSolver<Cost, Dual, Staged> solver(matrix, pricing, state);
       plan.outcome = solver.solve(stop);
       // The row duals are no longer needed, so the matched costs go in their place.
-      again = plan.outcome == Outcome::solved &&
-              write_answer<Cost, Dual>({matrix, pricing, solver.matching(), answer}, plan,
-                                       reinterpret_cast<TotalOf<Cost>*>(state));
+      again =
+          plan.outcome == Outcome::solved &&
+          write_answer<Cost, Dual>({matrix, pricing, solver.matching(), answer.still_open(plan)},
+                                   plan, reinterpret_cast<TotalOf<Cost>*>(state));
     };
     if constexpr (Matrix<Cost>::may_be_wide) {
       if (plan.wide) {

@@ -84,15 +84,18 @@ void solve_and_answer(Call& call, const Costs& costs, Plan plan,
       using Step = WriteAndAdd<WriteLines<Costs, Dual, Total>, Total>;
       tallies = scratch_of_bytes<int64_t>(call, 3, 0);
       for_each(call, ceil_div(lines, Step::run),
-               Step{{costs, pricing, matching, answer}, lines, terms.data(), tallies.data()});
+               Step{{costs, pricing, matching, answer.still_open(plan)},
+                    lines,
+                    terms.data(),
+                    tallies.data()});
       return solved;
     });
     again = false;
     if constexpr (!std::is_integral_v<Total>) {
       if (outcome != Outcome::solved) break;
       real_total = rounded_total(call, terms);
-      again = plan.limit_is_ours && plan.lower_limit(call.on_host<double, 0>(real_total)[0],
-                                                     call.read(tallies.data()), costs.rows);
+      again = plan.may_lower_limit && plan.lower_limit(call.on_host<double, 0>(real_total)[0],
+                                                       call.read(tallies.data()), costs.rows);
     }
   }
   for_each(call, lines, Conclude<Total>{answer, outcome, real_total.data(), tallies.data()});

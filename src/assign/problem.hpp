@@ -132,8 +132,8 @@ struct Plan {
   Pricing<double> narrow_pricing{};
   Pricing<int64_t> wide_pricing{};
   double least_price = 0;
-  /// The limit only stands in for `partial`, and may yet be lowered.
-  bool limit_is_ours = false;
+  bool may_lower_limit = false;
+  bool has_lowered_limit = false;
 
   /// Calls `solve` with the pricing that applies. `MayBeWide` spares code for plans that never are.
   template <bool MayBeWide, class Solve>
@@ -144,18 +144,18 @@ struct Plan {
     return solve(narrow_pricing);
   }
 
-  /// A limit high enough to force the most matches can swamp small prices. Once an answer shows
-  /// that far less would do, this lowers the limit and returns true, to solve again.
+  /// A high limit can swamp small prices. Once an answer shows that a far lower one would make the
+  /// same matches, this lowers the limit and returns true, to solve again.
   MOTES_SHARED bool lower_limit(double total_cost, int64_t matches, int64_t rows) {
-    if (!limit_is_ours || matches == rows) return false;
+    if (!may_lower_limit || matches == rows) return false;
     const auto count = static_cast<double>(matches);
     const double excess = total_cost * narrow_pricing.factor - count * least_price;
     const double height = narrow_pricing.limit - least_price;
     // No single match can have added more than the whole excess.
     const double enough = 2 * excess + (height + std::abs(least_price)) * (count + 1) * 0x1p-48;
     if (!(excess > 0 && enough < height / 1024)) return false;
-    narrow_pricing.limit = least_price + enough;
-    return true;
+    narrow_pricing = {narrow_pricing.factor, 0, least_price + enough};
+    return has_lowered_limit = true;
   }
 };
 
@@ -214,13 +214,13 @@ MOTES_SHARED Plan make_plan(Survey<Cost> survey, const Goal& goal, int64_t rows,
     const double ample = most_price + 8 * longest_path;
     if (goal.partial) {
       pricing.limit = most_price + 2 * longest_path;
-      plan.limit_is_ours = std::is_floating_point_v<Cost>;
     } else if (pricing.limit > ample && ample > most_price) {
       pricing.surplus = pricing.limit - ample;
       pricing.limit = ample;
       pricing.deep = -4 * longest_path;
     }
   }
+  plan.may_lower_limit = std::is_floating_point_v<Cost> && pricing.has_limit();
   return plan;
 }
 

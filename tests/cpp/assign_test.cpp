@@ -158,6 +158,29 @@ TEST_P(Assign, TakesAHugeLimitAsNone) {
   });
 }
 
+TEST_P(Assign, KeepsSmallCostsBesideAHugeLimitAndHugerCosts) {
+  for_each_case(20, [&] {
+    const int size = pick({between(8, 45), between(8, 45), between(300, 330)});
+    Table table = table_of(pick({Family::product, Family::even}), size + between(0, 2), size, 0);
+    const bool are_rows = one_in(2);
+    for (int i = 0; i < table.rows; ++i) {
+      for (int j = 0; j < table.columns; ++j) {
+        table.cost[i][j] = (are_rows ? i : j) < 4 ? forbidden : table.cost[i][j] * 0x1p-20L;
+      }
+    }
+    const Solution most(assign(place_sparse<double>(table, false), {.partial = true}, context));
+    const double huge = pick({1e9, 1e15, 1e30});
+    for (auto& row : table.cost) std::ranges::replace(row, forbidden, Real{huge});
+    const AssignOptions options{.cost_limit = huge / 2, .transposed = one_in(2)};
+    for (const Solution& found :
+         {Solution(assign(place_sparse<double>(table, false), {.cost_limit = huge / 2}, context)),
+          Solution(assign(place_table<double>(table, options), options, context))}) {
+      EXPECT_EQ(std::pair(found.matches(), found.total), std::pair(most.matches(), most.total));
+      expect_certified(table, found, options);
+    }
+  });
+}
+
 TEST_P(Assign, SolvesEachItemOfABatchAlone) {
   for_each_typed_case(30, [&]<class Cost>() {
     AssignOptions options = random_goal();
