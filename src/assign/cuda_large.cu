@@ -1,6 +1,7 @@
 #include "assign/batch.hpp"
 #include "assign/cuda_auction.cuh"
 #include "assign/cuda_dense.cuh"
+#include "assign/cuda_square.cuh"
 #include "assign/large_answer.hpp"
 #include "assign/monge.hpp"
 #include "core/cuda/for_each.cuh"
@@ -72,8 +73,8 @@ class LargeSolver {
   Outcome solve() {
     start_plainly();
     if constexpr (std::is_same_v<Dual, double>) {
-      const std::optional<Outcome> outcome = rows_ > 0 ? solve_quickly() : Outcome::solved;
-      if (outcome && (*outcome != Outcome::solved || is_precise())) return *outcome;
+      const Outcome outcome = rows_ > 0 ? solve_quickly() : Outcome::solved;
+      if (outcome != Outcome::solved || is_precise()) return outcome;
       start_plainly();
     }
     // Treated as unbalanced, no phase moves the duals by more than it adds to the optimum.
@@ -91,8 +92,7 @@ class LargeSolver {
     launch(call_, lower_columns<Dual>, thread_per_item(rows_), forest_);
   }
 
-  /// Returns nothing if it has to be done again from a plain start.
-  std::optional<Outcome> solve_quickly() {
+  Outcome solve_quickly() {
     ListReport report = list(true);
     if (report.hopeless_rows > 0) return Outcome::infeasible;
     bool warmed = !forest_.balanced;
@@ -101,8 +101,10 @@ class LargeSolver {
       const int free_before = report.free_rows;
       solve_lists(report.spread);
       report = list();
-      // A freed column would keep a dual that it may not have.
-      if (!forest_.balanced && report.refuted_rows > 0) return std::nullopt;
+      if (!forest_.balanced && report.refuted_rows > 0) {
+        start_plainly();  // a freed column would keep a dual that it may not have
+        return finish_on_matrix();
+      }
       fruitless += report.free_rows >= free_before ? 1 : 0;
       if (!warmed && report.free_rows > 0 && (report.free_rows > rows_ / 64 || attempts == 4)) {
         warmed = true;
@@ -113,10 +115,43 @@ class LargeSolver {
         report = warm_up(report);
         fruitless = 0;
       } else if (report.free_rows > 0 && (fruitless == 3 || attempts == 24)) {
-        return search_matrix().outcome;
+        return finish_on_matrix();
       }
     }
     return Outcome::solved;
+  }
+
+  Outcome finish_on_matrix() {
+    if (!suits_a_square()) return search_matrix().outcome;
+    // About as long as the square would take.
+    const MatrixReport searched = search_matrix(prices_.matrix.columns / 4);
+    if (searched.is_finished) return searched.outcome;
+    try {
+      return solve_as_square();
+    } catch (const OutOfMemory&) {
+      return search_matrix().outcome;
+    }
+  }
+
+  bool suits_a_square() const {
+    const Pricing<double>& pricing = prices_.pricing;
+    // Only cold duals are sure to keep clear of the depth that tells where a surplus goes.
+    return !forest_.balanced && prices_.matrix.columns <= 8 * rows_ && pricing.surplus == 0 &&
+           (std::is_floating_point_v<Cost> || pricing.limit == std::floor(pricing.limit));
+  }
+
+  Outcome solve_as_square() {
+    using Price = TotalOf<Cost>;
+    const int64_t size = prices_.matrix.columns;
+    const auto square = call_.scratch<Price>(size * size);
+    cuda::for_each(call_, square.size(), FillSquare<Cost>{prices_, square.data()});
+    LargeSolver<Price, double> solver(
+        call_, Matrix<Price>::of(square.data(), size, size, size, false), {1, 0, far<double>});
+    const Outcome outcome = solver.solve();
+    if (outcome == Outcome::solved) {
+      launch(call_, adopt_square<Cost>, {1, 1024}, prices_, solver.matching(), forest_);
+    }
+    return outcome;
   }
 
   ListReport list(bool is_first = false) {
