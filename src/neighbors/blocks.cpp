@@ -26,9 +26,7 @@ NeighborBlocks<T>::NeighborBlocks(View<const T, 2> points, Radius<T> radius, int
   const auto problem = search::checked_problem(call, points, radius, options);
   state_ = std::make_shared<State>(State{points.device(), call.device(), call.stream(), max_pairs,
                                          search::Contents::of(problem, options)});
-  // The GPU's searches of all pairs cannot fill only some rows.
-  state_->searcher = call.on_gpu() ? search::grid_searcher(call, problem)
-                                   : search::fastest_searcher(call, problem);
+  state_->searcher = search::fastest_searcher(call, problem);
   const auto offsets = call.scratch<int64_t>(problem.query_count() + 1);
   state_->searcher->count(call, offsets.data(), false);
   state_->offsets = copy_to(Device::cpu(), offsets, call.stream());

@@ -81,8 +81,8 @@ __global__ void __launch_bounds__(scan_threads)
 
 template <class T, int Dimensions>
 __global__ void write_pairs(Problem<T> problem, PairSink<T> sink) {
-  const auto row = static_cast<int32_t>(warp_in_grid());
-  if (row >= problem.query_count()) return;
+  if (warp_in_grid() >= sink.rows.size()) return;
+  const auto row = static_cast<int32_t>(sink.rows.begin + warp_in_grid());
   Range entries = sink.entries_of(row);
   test_all(specialised<Dimensions>(problem), row, [&](int32_t point, bool hit) {
     const unsigned hits = ballot(hit);
@@ -99,7 +99,8 @@ class AllPairs final : public Searcher<T> {
 
   int64_t count(Call& call, int64_t* offsets, bool) override {
     Mailbox<Tally> mailbox(call);
-    launch(call, count_pairs<T, Dimensions>, shape(), problem_, offsets);
+    launch(call, count_pairs<T, Dimensions>, warp_for_each(problem_.query_count()), problem_,
+           offsets);
     launch(call, add_up_counts<T>, {1, scan_threads}, problem_, offsets, mailbox.sender());
     const Tally tally = mailbox.receive();
     require_good(call, problem_, tally.verdict);
@@ -107,12 +108,14 @@ class AllPairs final : public Searcher<T> {
   }
 
   void fill(Call& call, const PairSink<T>& sink) override {
-    launch(call, write_pairs<T, Dimensions>, shape(), problem_, sink);
+    launch(call, write_pairs<T, Dimensions>, warp_for_each(sink.rows.size()), problem_, sink);
     finish_ordered_rows(call, problem_, sink);
   }
 
  private:
-  Shape shape() const { return thread_per_item(problem_.query_count() * warp_size, block_threads); }
+  static Shape warp_for_each(int64_t rows) {
+    return thread_per_item(rows * warp_size, block_threads);
+  }
 
   Problem<T> problem_;
 };

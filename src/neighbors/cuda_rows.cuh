@@ -160,7 +160,7 @@ void finish_on_gpu(const Call& call, const GridSearch<T>& search, int64_t querie
 template <class T>
 void finish_ordered_rows(const Call& call, const Problem<T>& problem, PairSink<T> sink) {
   sink.sort = false;
-  finish_on_gpu(call, GridSearch<T>{problem.geometry}, problem.query_count(), sink);
+  finish_on_gpu(call, GridSearch<T>{problem.geometry}, sink.rows.size(), sink);
 }
 
 }  // namespace motes::search

@@ -1,3 +1,4 @@
+#include "core/cuda/scratch_layout.hpp"
 #include "neighbors/cuda_grid.cuh"
 #include "neighbors/cuda_rows.cuh"
 #include "neighbors/cuda_window.cuh"
@@ -27,9 +28,9 @@ class GpuSearcher final : public GridSearcher<T> {
   GpuSearcher(Call& call, const Problem<T>& problem, std::optional<int64_t> capacity)
       : problem_(problem), grid_(build_on_gpu(call, problem, capacity, holdings_)) {}
 
-  int64_t count(Call& call, int64_t* offsets, bool) override {
+  int64_t count(Call& call, int64_t* offsets, bool fill_follows) override {
     Mailbox<Tally> mailbox(call);
-    queue_count(call, offsets);
+    queue_count(call, offsets, fill_follows);
     launch(call, post_tally, early({1, 1}), offsets + problem_.query_count(), grid_.verdict,
            mailbox.sender());
     const Tally tally = mailbox.receive();
@@ -38,13 +39,14 @@ class GpuSearcher final : public GridSearcher<T> {
   }
 
   void count_within(Call& call, int64_t* offsets, Overflow overflow) override {
-    queue_count(call, offsets);
+    queue_count(call, offsets, true);
     launch(call, cut_offsets, thread_per_item(problem_.query_count() + 1), offsets,
            problem_.query_count(), grid_.verdict, overflow);
   }
 
   void fill(Call& call, const PairSink<T>& sink) override {
     search<HitWriter<T>>(call, sink);
+    close_logbook();
     finish_on_gpu(call, grid_.search, grid_.most_query_sites, sink);
   }
 
@@ -71,10 +73,22 @@ class GpuSearcher final : public GridSearcher<T> {
                              1e11;
     launch(call, search_windows<T, Hits>,
            thread_per_item(grid_.most_query_sites, window_warps * warp_size), grid_.search, output,
-           may_be_slow ? call.stop_flag() : nullptr);
+           log_, may_be_slow ? call.stop_flag() : nullptr);
   }
 
-  void queue_count(Call& call, int64_t* offsets) {
+  void close_logbook() {
+    log_ = {};
+    log_memory_ = {};
+  }
+
+  void queue_count(Call& call, int64_t* offsets, bool fill_follows) {
+    constexpr int64_t most_logged_sites = 1 << 21;  // at about 200 bytes each
+    close_logbook();
+    if (fill_follows && grid_.most_query_sites <= most_logged_sites) {
+      const int64_t warps = ceil_div(grid_.most_query_sites, warp_size);
+      log_memory_ = allocate_together(call, Part{log_.batches, warps * Logbook::room},
+                                      Part{log_.lengths, warps});
+    }
     const auto counts = zeroed_scratch<int32_t>(call, problem_.query_count() + 1);
     search<HitCounter<T>>(call, counts.data());
     exclusive_sum(call, counts.data(), offsets, counts.size());
@@ -83,6 +97,8 @@ class GpuSearcher final : public GridSearcher<T> {
   Problem<T> problem_;
   Holdings holdings_;
   GpuGrid<T> grid_;
+  Logbook log_{};
+  Array<std::byte, 1> log_memory_;
 };
 
 }  // namespace

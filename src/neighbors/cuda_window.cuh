@@ -2,13 +2,11 @@
 // nearby sites, culls them against the group's box, and shows the rest to all lanes, 32 at a time.
 #pragma once
 
-#include "core/cuda/warp.cuh"
+#include "neighbors/cuda_hits.cuh"
 #include "neighbors/group.hpp"
 #include "neighbors/searcher.hpp"
 
 namespace motes::search {
-
-using namespace cuda;
 
 /// Candidates waiting for their test: up to a batch, and the overflow of one more step.
 struct CandidateRing {
@@ -16,118 +14,6 @@ struct CandidateRing {
 
   Candidate<float> candidates[size];
   int32_t images[size];
-};
-
-/// Counts a lane's hits.
-template <class T>
-class HitCounter {
- public:
-  static constexpr int blocks_per_multiprocessor = 16;
-  struct Storage {};
-  using Output = int32_t*;
-
-  __device__ HitCounter(Storage&, const Output& counts) : counts_(counts) {}
-
-  __device__ bool start(int32_t) { return true; }
-  __device__ void add_image(int32_t) { ++count_; }
-  __device__ void add_batch(unsigned hits, const int32_t*) { count_ += __popc(hits); }
-  __device__ void end_group() {}
-  __device__ void finish(int32_t row) { counts_[row] = count_; }
-
- private:
-  const Output& counts_;
-  int32_t count_ = 0;
-};
-
-/// Writes a lane's hits so that the warp's stores are coalesced. A crowded batch goes out at once,
-/// a row at a time; the few hits of other batches are queued in shared memory first.
-template <class T>
-class HitWriter {
-  static constexpr int queue_length = 64;
-  static constexpr int crowded_batch = 10 * warp_size;
-
- public:
-  static constexpr int blocks_per_multiprocessor = 10;
-
-  struct alignas(16) Order {
-    int32_t* row;
-    unsigned amount;  // a count, or a mask of hits
-  };
-  struct Storage {
-    Order orders[warp_size];
-    int32_t queues[warp_size][queue_length + 1];
-  };
-  using Output = PairSink<T>;
-
-  __device__ HitWriter(Storage& storage, const Output& sink) : storage_(storage), sink_(sink) {}
-
-  __device__ bool start(int32_t row) {
-    if (!sink_.rows.contains(row)) return false;
-    const Range entries = sink_.entries_of(row);
-    next_ = sink_.indices + entries.begin;
-    room_ = static_cast<int32_t>(entries.size());
-    return room_ > 0;
-  }
-
-  __device__ void add_image(int32_t image) {
-    if (room_-- > 0) *next_++ = image;
-  }
-
-  __device__ void add_batch(unsigned hits, const int32_t* images) {
-    while (__popc(hits) > room_) hits &= hits - 1;  // only when a capacity cuts the row short
-    const int count = __popc(hits);
-    room_ -= count;
-    if (warp_sum(count) >= crowded_batch) {
-      const int32_t image = images[lane_index()];
-      const unsigned own_bit = 1U << lane_index();
-      write_rows(hits, count, [&](int, Order order) {
-        if ((order.amount & own_bit) != 0) order.row[__popc(order.amount & (own_bit - 1))] = image;
-      });
-      return;
-    }
-    if (any_lane(queued_ + count > queue_length)) end_group();
-    int32_t* slot = &storage_.queues[lane_index()][queued_];
-    queued_ += count;
-    // From both ends at once, so that two loads are in flight. A middle hit is written twice.
-    for (int32_t* last = slot + count - 1; hits != 0; ++slot, --last) {
-      const int highest = 31 - __clz(static_cast<int>(hits));
-      const int32_t low = images[lowest_bit(hits)];
-      const int32_t high = images[highest];
-      hits &= (hits - 1) & ~(1U << highest);
-      *slot = low;
-      *last = high;
-    }
-  }
-
-  __device__ void end_group() {
-    write_rows(queued_, queued_, [&](int owner, Order order) {
-#pragma unroll
-      for (int first = 0; first < queue_length; first += warp_size) {
-        const unsigned i = first + lane_index();
-        if (i < order.amount) order.row[i] = storage_.queues[owner][i];
-      }
-    });
-    queued_ = 0;
-  }
-
-  __device__ void finish(int32_t) {}
-
- private:
-  template <class Write>
-  __device__ void write_rows(unsigned amount, int count, Write write) {
-    storage_.orders[lane_index()] = {next_, amount};
-    next_ += count;
-    __syncwarp();
-#pragma unroll 8
-    for (int owner = 0; owner < warp_size; ++owner) write(owner, storage_.orders[owner]);
-    __syncwarp();
-  }
-
-  Storage& storage_;
-  const PairSink<T>& sink_;
-  int32_t* next_ = nullptr;
-  int32_t room_ = 0;
-  int queued_ = 0;
 };
 
 /// Calls `visit(site, exists)` on every lane, for a warp's worth of the runs' sites at a time.
@@ -311,15 +197,17 @@ inline constexpr int window_warps = 2;
 template <class T, class Hits>
 __global__ void __launch_bounds__(window_warps* warp_size, Hits::blocks_per_multiprocessor)
     search_windows(const __grid_constant__ GridSearch<T> search,
-                   const __grid_constant__ typename Hits::Output output, const int* stop) {
+                   const __grid_constant__ typename Hits::Output output,
+                   const __grid_constant__ Logbook log, const int* stop) {
   __shared__ GroupState<T> states[window_warps];
   __shared__ typename Hits::Storage storage[window_warps];
-  Hits hits(storage[warp_in_block()], output);
+  Hits hits(storage[warp_in_block()], output, log);
   Query<T> query{};
   const bool active = thread_in_grid() < *search.queries.count &&
                       search.load_query(thread_in_grid(), query) && hits.start(query.row);
   unsigned left = ballot(active);
   if (left == 0 || should_stop(stop)) return;
+  if (hits.replay(active, states[warp_in_block()].ring.images)) return;
 
   const auto grouping = [&] { return Grouping<T>(search, query.set); };
   const Query<T> previous =
@@ -337,7 +225,7 @@ __global__ void __launch_bounds__(window_warps* warp_size, Hits::blocks_per_mult
     query = {};  // read again, rather than held through the search
     if (active) search.load_query(thread_in_grid(), query);
   }
-  if (active) hits.finish(query.row);
+  hits.finish(active, query.row);
 }
 
 }  // namespace motes::search

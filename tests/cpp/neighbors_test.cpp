@@ -49,6 +49,29 @@ TEST_P(NeighborSearch, MatchesBruteForce) {
   });
 }
 
+TEST_P(NeighborSearch, SettlesPairsAtJustTheRadiusInManyDimensions) {
+  const auto check = [&]<class T>(Scene<T> scene) {
+    const int d = scene.dimensions;
+    scene.queries = {std::vector<T>(d)};
+    scene.systems = {{d, {}, {}, std::vector<int>(d)}};
+    for (int point = between(1, 1500); point > 0; --point) {
+      std::vector<double> way(d);
+      std::ranges::generate(way, [&] { return normal(); });
+      const double length = std::sqrt(std::inner_product(way.begin(), way.end(), way.begin(), 0.0));
+      for (const double along : way) {
+        scene.systems[0].points.push_back(static_cast<T>(along / length * scene.radius));
+      }
+    }
+    const auto [points, radius, options] = place_scene(scene);
+    EXPECT_TRUE(
+        are_equal(rows_of(neighbors(points, radius, options, context), true), scene.expected()));
+  };
+  for_each_case(10, [&] {
+    check(Scene<float>{between(4, 200), static_cast<float>(uniform(0.1, 9))});
+    check(Scene<double>{between(4, 200), uniform(0.1, 9)});
+  });
+}
+
 TEST_P(NeighborSearch, FillsACapacityOrFlagsIt) {
   for_each_scene(25, [&](const auto& scene) {
     auto [points, radius, options] = place_scene(scene);
