@@ -106,7 +106,8 @@ class ThreadAdder<double> {
   static constexpr int limb_bits = 52;
   static constexpr int64_t limb_mask = (int64_t{1} << limb_bits) - 1;
   static constexpr int limb_count = 41;
-  static constexpr int limb_capacity = 2032;  // additions below 2^52 that 63 bits hold
+  static constexpr int limb_capacity = 2032;              // additions below 2^52 that 63 bits hold
+  static constexpr unsigned exponent_field = 0x7ff00000;  // of a double's upper half
   static constexpr int tile_length = Tile<double>::length;
 
  public:
@@ -142,7 +143,7 @@ class ThreadAdder<double> {
     int largest = 0;
 #pragma unroll
     for (const double value : tile.values) {
-      largest = max(largest, __double2hiint(value) & 0x7ff00000);
+      largest = max(largest, static_cast<int>(__double2hiint(value) & exponent_field));
     }
     const int exponent = warp_max(largest) >> 20;
     if (exponent > Window::largest_exponent) return false;
@@ -182,18 +183,32 @@ class ThreadAdder<double> {
       for (int index = 0; index < limb_count; ++index) limb(index) = 0;
       in_limbs_ = 0;
     }
+    unsigned largest = 0;
 #pragma unroll
-    for (const double value : tile.values) {
-      const Scaled term = decompose(value);
-      // The limbs then hold junk, which `seen` overrules.
-      if (term.position == 0x7ff - 1) seen_ |= infinities_in(value);
-      const unsigned index = static_cast<unsigned>(term.position) / limb_bits;
-      const unsigned shift = term.position - index * limb_bits;
-      limb(index) += static_cast<int64_t>(static_cast<uint64_t>(term.value) << shift) & limb_mask;
-      limb(index + 1) += term.value >> (limb_bits - shift);
+    for (const double value : tile.values) largest = max(largest, add_to_limbs(value));
+    if (largest == exponent_field) {  // the limbs then hold junk, which `seen` overrules
+#pragma unroll
+      for (const double value : tile.values) seen_ |= infinities_in(value);
     }
     in_limbs_ += tile_length;
     if (in_limbs_ == limb_capacity) carry_limbs();
+  }
+
+  /// Scales a value to below 2^52, so that its whole part and its fraction are a limb each. Doing
+  /// that with doubles spares the integer units. Returns the bits of its exponent.
+  __device__ unsigned add_to_limbs(double value) {
+    constexpr unsigned exponent_unit = 1 << 20;
+    constexpr double shifter = 1.5;  // whose last bit is 2^−52
+    const unsigned exponent = __double2hiint(value) & exponent_field;
+    const unsigned index =
+        (max(exponent, exponent_unit) - exponent_unit) / (limb_bits * exponent_unit);
+    const double scaled =
+        value * __hiloint2double(static_cast<int>((2045 - index * limb_bits) * exponent_unit), 0);
+    const double whole = rint(scaled);
+    limb(index) +=
+        std::bit_cast<int64_t>(scaled - whole + shifter) - std::bit_cast<int64_t>(shifter);
+    limb(index + 1) += __double2ll_rn(scaled);
+    return exponent;
   }
 
   __device__ void carry_limbs() {
