@@ -17,6 +17,7 @@ template <class Dual>
 struct HeapEntry {
   Dual distance;
   int32_t column;
+  int32_t padding = 0;  // a GPU copies it too, and so must find it set
 
   MOTES_SHARED bool precedes(const HeapEntry& other) const {
     return (distance < other.distance) | ((distance == other.distance) & (column < other.column));
@@ -119,7 +120,7 @@ class PathSearch {
     const Matching<Dual>& matching = space_.matching;
     for (int32_t i = 0; i < open_; ++i) space_.distances[space_.heap[i].column] = far<Dual>;
     for (int32_t i = first_settled_; i < space_.heap_capacity; ++i) {
-      const auto [distance, column] = space_.heap[i];
+      const auto [distance, column, padding] = space_.heap[i];
       space_.distances[column] = far<Dual>;
       if (found) matching.v[column] -= end_.distance - distance;
     }

@@ -29,7 +29,7 @@ class SliceMaker {
         std::clamp(static_cast<int>(layers + 0.3F) - spare_layers, fewest, int{most_votes});
     if (!(layers > static_cast<float>(fewest) - 0.5F)) return {};
 
-    slice.has_spare_layer = layers > static_cast<float>(slice.threshold) + 0.5F;
+    slice.spare_votes = static_cast<int>(std::ceil(layers - 0.5F)) - slice.threshold;
     slice.kink = typical_kink(slice);
     for (int i = 0; i < slice.voter_count; ++i) aim(slice, slice.voters[i]);
     return slice;
@@ -153,7 +153,7 @@ class SliceMaker {
     slice.k_step = k_range / static_cast<float>(slice.k_count);
 
     // With no layer to spare, a hit that just misses its bin would cost the track.
-    const float smear = (slice.has_spare_layer ? 0.42F : 0.8F) * cell;
+    const float smear = (slice.spare_votes > 0 ? 0.42F : 0.8F) * cell;
     for (int i = 0; i < slice.voter_count; ++i) {
       const float d0_smear = left_of(slice.voters[i].r) * slice.d0_step / 4 * bins_per_radian;
       slice.voters[i].smear = std::min(std::sqrt(square(smear) + square(d0_smear)), 15.F);

@@ -46,7 +46,7 @@ struct Slice {
   /// Zero for a slice that crosses too few layers.
   int k_count, d0_count;
   int threshold;
-  bool has_spare_layer;
+  int spare_votes;
   /// The angle by which a voter deflects the softest track.
   float kink;
   int voter_count;

@@ -29,7 +29,20 @@ int unlock_shared_memory(void (*kernel)(Parameters...), Device device) {
   return unlock_shared_memory(reinterpret_cast<const void*>(kernel), device);
 }
 
-/// Waits for the work queued so far, and stays open to cancellation.
+/// Polls a call's stream, and stays open to cancellation.
+class Waiter {
+ public:
+  explicit Waiter(const Call& call) : call_(call) {}
+
+  std::chrono::nanoseconds waited() const { return std::chrono::steady_clock::now() - start_; }
+  bool finds_stream_idle() const;
+
+ private:
+  const Call& call_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+/// Waits in that way for the work queued so far.
 void wait_for_stream(const Call& call);
 
 /// CUDA loads a kernel at its first launch, and for that may wait for those that are running, deaf

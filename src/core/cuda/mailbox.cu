@@ -1,7 +1,6 @@
 #include <atomic>
 #include <chrono>
 #include <mutex>
-#include <thread>
 #include <vector>
 
 #include "core/cuda/launch.cuh"
@@ -66,15 +65,10 @@ MailSlot* MailboxBase::expect_post() {
 
 const MailSlot& MailboxBase::wait_for_post() {
   const auto posted = [&] { return std::atomic_ref(slot_->posted).load() != 0; };
-  const auto start = std::chrono::steady_clock::now();
-  while (!posted()) {
-    const auto waited = std::chrono::steady_clock::now() - start;
-    if (waited < 200us) continue;
-    const cudaError_t status = cudaStreamQuery(call_.stream());
-    if (status == cudaSuccess && !posted()) throw DeviceError("a kernel ended without reporting");
-    if (status != cudaErrorNotReady) check(status, "running");
-    call_.checkpoint();
-    if (waited > 20ms) std::this_thread::sleep_for(100us);  // too short to matter by now
+  for (const Waiter waiter(call_); !posted();) {
+    if (waiter.waited() > 200us && waiter.finds_stream_idle() && !posted()) {
+      throw DeviceError("a kernel ended without reporting");
+    }
   }
   expecting_ = false;
   call_.checkpoint();

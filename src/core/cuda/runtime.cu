@@ -133,14 +133,19 @@ void DeviceScope::leave(int previous) noexcept { static_cast<void>(cudaSetDevice
 
 const DeviceLimits& limits(Device device) { return state_of(device).limits; }
 
-void wait_for_stream(const Call& call) {
+bool Waiter::finds_stream_idle() const {
   using namespace std::chrono_literals;
+  const cudaError_t status = cudaStreamQuery(call_.stream());
+  if (status == cudaSuccess) return true;
+  if (status != cudaErrorNotReady) check(status, "running");
+  call_.checkpoint();
+  if (waited() > 20ms) std::this_thread::sleep_for(100us);  // too short to matter by now
+  return false;
+}
+
+void wait_for_stream(const Call& call) {
   require_not_capturing(call.stream());
-  const auto start = std::chrono::steady_clock::now();
-  for (cudaError_t status{}; (status = cudaStreamQuery(call.stream())) != cudaSuccess;) {
-    if (status != cudaErrorNotReady) check(status, "running");
-    call.checkpoint();
-    if (std::chrono::steady_clock::now() - start > 20ms) std::this_thread::sleep_for(100us);
+  for (const Waiter waiter(call); !waiter.finds_stream_idle();) {
   }
 }
 
