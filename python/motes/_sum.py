@@ -123,7 +123,7 @@ def sum(
     if library is NUMPY and (name in _FLOATS or values.is_integer) and _goes_in_pieces(values):
         return np.dtype(name).type(Accumulator().add(x, device=device).value(name))
     flat = values.array = library.flat(values.array)
-    total = _totals(values, (1, flat.shape[0], 1), None, name, (), device)
+    total = _totals(values, (1, flat.shape[0], 1), None, name, [], device)
     return total[()] if library is NUMPY else total
 
 
@@ -152,7 +152,7 @@ def _totals(
     layout: Sequence[int],
     bounds: Argument | None,
     name: str,
-    shape: Sequence[int],
+    shape: list[int],
     device: object,
 ) -> Array:
     """Sums the middle axis of `layout`, into an array of that `shape` and type `name`."""
