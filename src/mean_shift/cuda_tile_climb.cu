@@ -312,7 +312,8 @@ class TileClimber final : public Climber {
         static_cast<double>(live.size()) * static_cast<double>(hill_.largest_set) > 1e9;
     // A wider ball shares more loads but has a thicker shell. In more dimensions all shells are
     // thick.
-    const double spread = exact ? Width * Width / 32.0 : 1.0;
+    const bool is_dense_plane = Width == 2 && seeds_per_warp == 16;
+    const double spread = exact ? Width * Width / (is_dense_plane ? 96.0 : 32.0) : 1.0;
     const Round round{live.data(),
                       live.size(),
                       seeds_per_warp,

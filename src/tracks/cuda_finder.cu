@@ -136,6 +136,7 @@ __global__ void __launch_bounds__(spread_threads)
     fit_tracks(const __grid_constant__ Event event, Counters* counters, Winners winners,
                int64_t candidate_room, Sender<Report> sender) {
   for_each_spread(counters->kept, [&](int64_t i) {
+    memset(&winners.tracks[i], 0, sizeof(FittedTrack));  // the host copies its spare rows too
     fit(event, event.store.trails[winners.trails[i]], winners.tracks[i]);
   });
   if (!is_last_block(&counters->arrivals) || threadIdx.x != 0) return;
