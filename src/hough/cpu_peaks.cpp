@@ -159,11 +159,12 @@ void sort_by_cell(std::vector<Peak>& peaks) {
 
 /// The unsorted peaks of each part of each slice. Slices are cut only to keep all threads busy.
 std::vector<std::vector<Peak>> vote(Call& call, const Transform& transform, const Slices& slices,
-                                    int64_t parts) {
+                                    int64_t parts, int threads) {
   const auto leaves = leaves_for<Leaves>(call.isa());
   std::vector<std::vector<Peak>> found((slices.starts.size() - 1) * parts);
-  std::vector<std::optional<TileCounter>> counters(call.threads());
-  call.parallel_for(std::ssize(found), [&](int64_t task, int worker) {
+  std::vector<std::optional<TileCounter>> counters(threads);
+  call.parallel_ranges(std::ssize(found), 1, threads, [&](Range<int64_t> one, int worker) {
+    const int64_t task = one.begin;
     const HitColumns hits = slices.hits_in(task / parts);
     if (hits.count < transform.threshold) return;
     auto& counter = counters[worker];
@@ -185,9 +186,12 @@ std::vector<std::vector<Peak>> vote(Call& call, const Transform& transform, cons
 template <class T>
 HoughPeaks find_on_cpu(Call& call, const Problem<T>& problem) {
   const Transform& transform = problem.transform;
-  const int64_t parts = std::min<int64_t>(ceil_div(16 * (call.threads() - 1) + 1, problem.slices()),
-                                          transform.tiles());
-  auto found = vote(call, transform, group_by_slice(call, problem), parts);
+  // Waking a thread, and clearing its counters, takes as long as a few hundred hits.
+  const auto threads = static_cast<int>(
+      std::clamp<int64_t>(problem.hits.extent(0) * transform.phi_bins >> 18, 1, call.threads()));
+  const int64_t parts =
+      std::min<int64_t>(ceil_div(16 * (threads - 1) + 1, problem.slices()), transform.tiles());
+  auto found = vote(call, transform, group_by_slice(call, problem), parts, threads);
 
   std::vector<int64_t> first_peak(problem.slices() + 1);
   for (int slice = 0; slice < problem.slices(); ++slice) {
@@ -199,7 +203,8 @@ HoughPeaks find_on_cpu(Call& call, const Problem<T>& problem) {
 
   const PeakStore store(call, first_peak.back());
   const PeakColumns columns = store.columns();
-  call.parallel_for(problem.slices(), [&](int64_t slice, int) {
+  call.parallel_ranges(problem.slices(), 1, threads, [&](Range<int64_t> one, int) {
+    const int64_t slice = one.begin;
     std::vector<Peak> peaks = std::move(found[slice * parts]);
     for (int part = 1; part < parts; ++part) {
       const auto& more = found[slice * parts + part];

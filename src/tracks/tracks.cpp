@@ -4,6 +4,7 @@
 
 #include "core/check.hpp"
 #include "core/counting_sort.hpp"
+#include "core/prefetch.hpp"
 #include "tracks/backends.hpp"
 
 namespace motes {
@@ -125,9 +126,15 @@ Tracks assemble(Call& call, const std::vector<Findings>& findings, const Setup& 
       const FittedTrack& track = *wanted[event][index - first_track[event]];
       int64_t* hit = &tracks.hits[first_hit[index]];
       for (const int32_t row : std::span(track.rows, track.hit_count)) {
-        tracks.labels[*hit++ = offsets[event] + row] = index;
+        prefetch(&tracks.labels[*hit++ = offsets[event] + row]);
       }
       write_parameters(track, options.field, index, tracks);
+    }
+    // Apart, so that these scattered stores find their lines in the cache and hold up no others.
+    for (int64_t index = some.begin; index < some.end; ++index) {
+      for (int64_t hit = first_hit[index]; hit < first_hit[index + 1]; ++hit) {
+        tracks.labels[tracks.hits[hit]] = index;
+      }
     }
   });
   if (options.offsets) {

@@ -32,11 +32,14 @@ struct Mode {
   Point position;
   int iterations;
   bool converged;
+  /// In bandwidths, how near the length of any step came to the tolerance.
+  double closest_call = INFINITY;
 };
 
 inline Mode climb(const Density& density, Point at, double tol, int max_iter) {
   const double h = density.bandwidth;
   const double window = density.gaussian ? density.cutoff * h : h;
+  double closest_call = INFINITY;
   for (int step = 0;; ++step) {
     std::vector<long double> sums(at.size());
     long double pull = 0;
@@ -55,8 +58,10 @@ inline Mode climb(const Density& density, Point at, double tol, int max_iter) {
     if (mass == 0) return {0, at, step, true};
     const Point before = at;
     for (std::size_t a = 0; a < at.size(); ++a) at[a] = static_cast<double>(at[a] + sums[a] / pull);
-    const bool converged = std::sqrt(squared_distance(at, before)) <= tol * h;
-    if (converged || step == max_iter) return {mass, at, step, converged};
+    const double move = std::sqrt(squared_distance(at, before));
+    const bool converged = move <= tol * h;
+    closest_call = std::min(closest_call, std::abs(move / h - tol));
+    if (converged || step == max_iter) return {mass, at, step, converged, closest_call};
   }
 }
 
