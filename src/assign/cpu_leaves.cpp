@@ -66,8 +66,7 @@ BestTwo best_two(const Shortlist& list, const double* v) {
   Doubles second = best;
 #pragma GCC unroll 12
   for (int k = 0; k < vectors; ++k) {
-    reduced[k] = k * lanes / 8 * 8 < list.count ? listed_reduced(list, v, k * lanes)
-                                                : simd::broadcast(far<double>);
+    reduced[k] = listed_reduced(list, v, k * lanes);
     second = simd::min(second, simd::max(best, reduced[k]));
     best = simd::min(best, reduced[k]);
   }

@@ -90,7 +90,7 @@ struct alignas(64) Shortlist {
   static constexpr int capacity = 24;
   static constexpr int usual = 16;
 
-  double prices[capacity];  // padded with infinity to a multiple of 8
+  double prices[capacity];  // padded with infinity
   int32_t columns[capacity];
   double bound;
   int32_t count;

@@ -128,7 +128,7 @@ class Scanner {
   /// Folds the strided minima once more, and picks one by rank. Any would be a valid bound.
   MOTES_SHARED static double value_of_rank(const double* minima) {
     constexpr int count = strip / 2;
-    constexpr int rank = 13;  // some of those below it hide others, which makes 18 on average
+    constexpr int rank = 15;  // some of those below it hide others, which makes 21 on average
     alignas(64) double values[count];
     RunningMinimum<double> minimum;
     for_each_vector(count, [&](int32_t k, int chain) {
@@ -206,7 +206,7 @@ void fill_list(const Scanner<Cost, HasDuals> scanner, int32_t start, const Cost*
         });
   }
 
-  for (int i = 0; i < (listed + 7) / 8 * 8; ++i) {
+  for (int i = 0; i < Shortlist::capacity; ++i) {
     list.columns[i] = i < listed ? columns[i] : 0;
     list.prices[i] = i < listed ? scanner.price(columns[i]) : far<double>;
   }
