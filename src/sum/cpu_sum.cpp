@@ -10,7 +10,7 @@ namespace {
 /// From here on, clearing and rounding an ExactSum costs less than its faster additions save.
 constexpr int64_t long_strip = 4096;
 /// Up to here, rounding the totals one by one would cost more than adding them up.
-constexpr int64_t few_rows = 32;
+constexpr int64_t few_rows = 64;
 constexpr int64_t values_per_task = 1 << 16;
 
 template <class T>
