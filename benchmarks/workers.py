@@ -1,6 +1,5 @@
 """motes.dask on two single-thread worker processes, beside one."""
 
-import logging
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -8,6 +7,7 @@ from typing import Any, TypeAlias
 
 import motes
 import numpy as np
+from motes.cli.cluster import LOCAL_CLUSTER
 
 from benchmarks.harness import Contest, Row, Timing, many_threads
 
@@ -71,14 +71,7 @@ def on_workers(job: Callable[[int], Work], workers: int, seed: int) -> Timing:
     """The faster of two runs after a first, with the input on the workers already."""
     from distributed import Client
 
-    with Client(
-        n_workers=workers,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-        silence_logs=logging.CRITICAL,
-    ) as client:
+    with Client(n_workers=workers, **LOCAL_CLUSTER) as client:
         client.run(motes.set_threads, 1)
         work, runs = job(seed), []
         answer = work()

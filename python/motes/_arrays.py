@@ -10,7 +10,6 @@ from motes._runtime import progress_listener
 _SINGLE = ("float32", "float16", "bfloat16")
 _SMALL_INTEGERS = ("bool", "int8", "uint8", "int16", "uint16", "int32")
 _INTEGERS = (*_SMALL_INTEGERS, "uint32", "int64", "uint64")
-_SUMMED_IN_PLACE = ("float32", "float64", "uint64")
 _NUMBERS = frozenset((*_SINGLE, "float64", *_INTEGERS))
 
 
@@ -43,7 +42,7 @@ class Argument:
 
     @property
     def summand_type(self) -> str:
-        return self.dtype if self.dtype in _SUMMED_IN_PLACE else self.cost_type
+        return "uint64" if self.dtype == "uint64" else self.cost_type
 
     def as_type(self, dtype: str) -> Array:
         if self.dtype != dtype and 0 not in self.array.shape:

@@ -120,7 +120,7 @@ def sum(
     if not is_whole:
         return _sum_along(values, axis, optional("offsets", offsets), name, device)
     library = values.library
-    if library is NUMPY and (name in _FLOATS or values.is_integer) and _goes_in_pieces(values):
+    if (name in _FLOATS or values.is_integer) and _goes_in_pieces(values):
         return np.dtype(name).type(Accumulator().add(x, device=device).value(name))
     flat = values.array = library.flat(values.array)
     total = _totals(values, (1, flat.shape[0], 1), None, name, [], device)
@@ -158,20 +158,18 @@ def _totals(
     """Sums the middle axis of `layout`, into an array of that `shape` and type `name`."""
     caller = Caller(values, device)
     outer, length, inner = layout
-    is_computed = name in _COMPUTED
     found = _motes.sum(
         caller.lend(values, values.summand_type),
         outer,
         length,
         inner,
-        bounds and caller.lend(bounds, "int64"),
-        name if is_computed else _computed_type(name),
+        caller.lend(bounds, "int64"),
+        _computed_type(name),
         shape,
         caller.setting,
     )
-    receive = caller.library.receive_wide if name == "float64" else caller.library.receive
-    totals = receive(found, caller.like)
-    return totals if is_computed else _narrowed(caller.library, totals, name)
+    totals = caller.receive_wide(found) if name == "float64" else caller.receive(found)
+    return totals if name in _COMPUTED else _narrowed(caller.library, totals, name)
 
 
 class Accumulator:

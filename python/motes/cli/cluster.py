@@ -19,6 +19,13 @@ from motes.files.source import STANDARD_STREAM
 Result = TypeVar("Result")
 
 _CONNECT_SECONDS = 10
+LOCAL_CLUSTER: dict[str, Any] = {
+    "threads_per_worker": 1,
+    "host": "127.0.0.1",
+    "dashboard_address": "127.0.0.1:0",
+    "scheduler_kwargs": {"dashboard": False},
+    "silence_logs": logging.CRITICAL,
+}
 
 
 def add_cluster_options(parser: ArgumentParser) -> None:
@@ -36,14 +43,7 @@ def _start_cluster(workers: int, stack: ExitStack) -> Any:
     def start() -> Any:
         multiprocessing.resource_tracker.ensure_running()  # which would unblock the signal later
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # the workers inherit this
-        cluster = LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            silence_logs=logging.CRITICAL,
-        )
+        cluster = LocalCluster(n_workers=workers, **LOCAL_CLUSTER)
         stack.enter_context(cluster)
         stack.callback(_kill_workers, cluster)
         return cluster
