@@ -70,8 +70,8 @@ struct WriteLines {
   Matching<Dual> matching;
   Answer<Total> answer;
 
-  /// Writes row and column number `line`.
-  MOTES_SHARED void operator()(int64_t line) const {
+  /// Writes row and column number `line`, and returns the row's `matched_cost`.
+  MOTES_SHARED Total operator()(int64_t line) const {
     answer.clear(line);
     const auto factor = static_cast<double>(pricing.factor);
     if (line < costs.columns) {
@@ -79,9 +79,10 @@ struct WriteLines {
       answer.columns.set(line, matching.row_of[line],
                          (v - (v < pricing.deep ? pricing.surplus : 0)) / factor);
     }
-    if (line >= costs.rows || !is_matched(line)) return;
+    if (line >= costs.rows || !is_matched(line)) return 0;
     const int32_t column = matching.column_of[line];
-    const Dual u = pricing(costs(line, column)) - matching.v[column];
+    const auto cost = costs(line, column);
+    const Dual u = pricing(cost) - matching.v[column];
     const double surplus =
         static_cast<double>(matching.v[column]) < pricing.deep ? 0 : pricing.surplus;
     answer.rows.set(
@@ -89,6 +90,7 @@ struct WriteLines {
         pricing.has_limit()
             ? (static_cast<double>(std::min(u - pricing.limit, Dual{0})) - surplus) / factor
             : static_cast<double>(u) / factor + static_cast<double>(pricing.origin));
+    return cost;
   }
 
   /// Some solvers give an unmatched row a dummy column past the real ones.

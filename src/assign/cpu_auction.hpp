@@ -3,6 +3,7 @@
 #pragma once
 
 #include <deque>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -54,7 +55,9 @@ bool warm_duals_are_precise(double largest_dual, double matched_magnitudes) {
 template <class Cost, class Lists>
 class Auction {
  public:
-  Auction(Call& call, Lists& lists) : call_(call), lists_(lists), matching_(lists.matching()) {}
+  /// Without a `last_epsilon`, it ends once ε is small beside the gaps that are left.
+  Auction(Call& call, Lists& lists, std::optional<double> last_epsilon = {})
+      : call_(call), lists_(lists), matching_(lists.matching()), last_epsilon_(last_epsilon) {}
 
   /// Starts fine, in case the lists already hold the answer, and coarsens until a phase ends
   /// quickly. Returns false if none does, with the duals of no use.
@@ -105,10 +108,11 @@ class Auction {
 
   void refine(double epsilon) {
     for (int phase = 0; phase < 32; ++phase) {
-      level_duals();
-      const double gap = typical_gap(lists_);
+      const double depth = level_duals();
+      const double enough = last_epsilon_ ? *last_epsilon_ : typical_gap(lists_) * fine_enough;
       const double finer = on_grid(epsilon / scaling);
-      if (epsilon < gap * fine_enough || gap == 0 || finer == epsilon) return;
+      // Among equal costs the gaps shrink with ε, until bids would be lost in rounding.
+      if (epsilon < std::max(enough, depth * 0x1p-44) || enough == 0 || finer == epsilon) return;
       epsilon = finer;
       free_rows(epsilon);
       if (!bid_until_matched(epsilon, longest_phase)) return;
@@ -170,17 +174,19 @@ class Auction {
     }
   }
 
-  /// Only differences between duals matter, and small ones round less.
-  void level_duals() {
+  /// Only differences between duals matter, and small ones round less. Returns the largest.
+  double level_duals() {
     const std::span v(matching_.v, lists_.column_count());
-    const double highest = std::ranges::max(v);
+    const auto [lowest, highest] = std::ranges::minmax(v);
     for (double& dual : v) dual -= highest;
     lists_.raise_bounds(highest);
+    return highest - lowest;
   }
 
   Call& call_;
   Lists& lists_;
   Matching<double> matching_;
+  std::optional<double> last_epsilon_;
   std::deque<int32_t> bidders_;
   std::vector<int32_t> stale_;
   double largest_raise_ = 0;

@@ -138,7 +138,7 @@ class Shortlists {
   }
 
  private:
-  using Search = PathSearch<double, Ties::breadth_first>;
+  using Search = PathSearch<double>;
   using Visit = Search::Visit;
 
   struct BoundEvent {

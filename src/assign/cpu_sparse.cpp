@@ -1,4 +1,5 @@
 #include "assign/cpu_auction.hpp"
+#include "assign/cpu_correction.hpp"
 #include "assign/cpu_feasibility.hpp"
 #include "assign/cpu_mirror.hpp"
 #include "assign/sparse_space.hpp"
@@ -49,6 +50,16 @@ class SparseLists {
     std::vector<double> prices(length_of(row));
     for (int slot = 0; slot < length_of(row); ++slot) prices[slot] = reduced(row, slot);
     return prices;
+  }
+
+  /// Where most rows have one price, the few other prices set the scale.
+  double first_gap() {
+    if (const double gap = typical_gap(*this); gap > 0) return gap;
+    Survey<double> prices;
+    for (const Cost cost : std::span(graph_.costs, graph_.offsets[graph_.rows])) {
+      prices.add(pricing_(cost));
+    }
+    return (prices.most - prices.least) / Shortlist::usual;
   }
 
   int32_t take(int32_t row, int slot) const {
@@ -106,39 +117,55 @@ class SparseLists {
   SearchSpace<double> space_;
 };
 
+template <class Cost, class Dual>
+void grant_first_choices(Call& call, const Graph<Cost>& graph, const Pricing<Dual>& pricing,
+                         const SearchSpace<Dual>& space) {
+  const Matching<Dual>& matching = space.matching;
+  for_each(call, graph.rows, Choose<Cost, Dual>{graph, pricing, space});
+  for (int32_t row = 0; row < graph.rows; ++row) {
+    int32_t& column = matching.column_of[row];
+    if (column != unmatched && matching.row_of[column] == unmatched) {
+      matching.row_of[column] = row;
+    } else {
+      column = unmatched;
+    }
+  }
+}
+
 /// Adds the free rows in order, and can stop when that proves slow.
 template <class Cost, class Dual>
 class RowAdder {
  public:
   RowAdder(Call& call, const Graph<Cost>& graph, const Pricing<Dual>& pricing,
            const SearchSpace<Dual>& space)
-      : call_(call), graph_(graph), pricing_(pricing), space_(space) {}
+      : call_(call), graph_(graph), pricing_(pricing), space_(space) {
+    for (int32_t row = 0; row < graph.rows; ++row) {
+      if (space.matching.column_of[row] == unmatched) free_rows_.push_back(row);
+    }
+  }
 
   /// Returns nothing once long searches have visited more than `patience` rows in all. Only a
   /// component too large for the GPU has those, so the devices still agree.
   std::optional<Outcome> add_while_quick(int64_t patience) {
-    for (int64_t work = 0; row_ < graph_.rows; ++row_) {
+    for (int64_t work = 0; next_ < std::ssize(free_rows_); ++next_) {
       if (patience < 0) return std::nullopt;
-      if (space_.matching.column_of[row_] != unmatched) continue;
-      const int32_t visited = add_row(graph_, pricing_, space_, row_);
+      const int32_t visited = add_row(graph_, pricing_, space_, free_rows_[next_]);
       if (visited == 0) return Outcome::infeasible;
       if (visited > largest_small_component) patience -= visited;
       work += visited;
       if (work < 1 << 14) continue;
       work = 0;
-      call_.checkpoint(static_cast<double>(row_) / graph_.rows);
+      call_.checkpoint(static_cast<double>(free_rows_[next_]) / graph_.rows);
     }
     return Outcome::solved;
   }
 
   Outcome add_all() { return add_while_quick(unbounded<int64_t>).value_or(Outcome::infeasible); }
 
-  /// Whether the rows nearest the last one reach far more columns than their own number. Among
-  /// points in a plane they do not, and searches then beat an auction, whose bids must pass from
-  /// neighbour to neighbour.
-  bool searches_spread() const {
+  /// How many columns the rows nearest the last one reach, for each of them.
+  double spread() const {
     const int64_t nearest = std::max(graph_.rows / 32, largest_small_component);
-    std::vector<int32_t> rows{row_ - 1};
+    std::vector<int32_t> rows{free_rows_[next_ - 1]};
     std::vector<bool> is_seen(graph_.columns);
     int64_t columns = 0;
     for (int64_t next = 0; next < std::min<int64_t>(nearest, std::ssize(rows)); ++next) {
@@ -153,7 +180,7 @@ class RowAdder {
         }
       }
     }
-    return columns > nearest + nearest / 2;
+    return static_cast<double>(columns) / static_cast<double>(nearest);
   }
 
  private:
@@ -161,7 +188,8 @@ class RowAdder {
   const Graph<Cost>& graph_;
   Pricing<Dual> pricing_;
   SearchSpace<Dual> space_;
-  int32_t row_ = 0;
+  std::vector<int32_t> free_rows_;
+  int64_t next_ = 0;
 };
 
 /// For a balanced graph. `Given` is the caller's type of cost. Returns false, with the duals of no
@@ -170,18 +198,25 @@ template <class Given, class Cost>
 bool solve_after_auction(Call& call, const Graph<Cost>& graph, const Pricing<double>& pricing,
                          const SearchSpace<double>& space) {
   SparseLists<Cost> lists(graph, pricing, space);
-  const double gap = typical_gap(lists);
-  if (!(gap > 0 && Auction<Given, SparseLists<Cost>>(call, lists).run(gap))) return false;
-  lists.make_tight();
-  return RowAdder(call, graph, pricing, space).add_all() == Outcome::solved &&
-         lists.template is_precise<Given>();
+  const double gap = lists.first_gap();
+  // A fine ε is cheap here, and leaves the correction few cycles.
+  if (!(gap > 0 && Auction<Given, SparseLists<Cost>>(call, lists, gap / 4096).run(gap)))
+    return false;
+  if (!Correction(graph, pricing, space).run(call)) {
+    lists.make_tight();
+    if (RowAdder(call, graph, pricing, space).add_all() != Outcome::solved) return false;
+  }
+  return lists.template is_precise<Given>();
 }
 
 template <class Cost>
 Outcome solve_balanced(Call& call, const Graph<Cost>& graph, const Pricing<double>& pricing,
                        const SearchSpace<double>& space) {
-  if (const auto outcome = RowAdder(call, graph, pricing, space).add_while_quick(0))
-    return *outcome;
+  RowAdder cold(call, graph, pricing, space);
+  std::optional<Outcome> outcome = cold.add_while_quick(0);
+  // Round a ring, as in a band matrix, bids crawl and searches are cheap.
+  if (!outcome && cold.spread() < 1.03) outcome = cold.add_while_quick(int64_t{256} * graph.rows);
+  if (outcome) return *outcome;
   if (!RowMatcher(graph.rows, graph.columns, graph.offsets, graph.targets).matches_all(call)) {
     return Outcome::infeasible;
   }
@@ -194,9 +229,10 @@ template <class Cost>
 Outcome solve_unbalanced(Call& call, const Graph<Cost>& graph, const Pricing<double>& pricing,
                          const SearchSpace<double>& space) {
   RowAdder cold(call, graph, pricing, space);
+  // Among points in a plane searches beat an auction, whose bids pass from neighbour to neighbour.
   do {
     if (const auto outcome = cold.add_while_quick(int64_t{4} * graph.rows)) return *outcome;
-  } while (!cold.searches_spread());
+  } while (cold.spread() <= 1.5);
 
   const Mirror mirror(call, PricedGraph::of(graph, pricing), pricing);
   if (!mirror.is_feasible()) return Outcome::infeasible;
@@ -213,6 +249,7 @@ Outcome solve_unbalanced(Call& call, const Graph<Cost>& graph, const Pricing<dou
 template <class Cost, class Dual>
 Outcome solve_graph_on_cpu(Call& call, const Graph<Cost>& graph, const Pricing<Dual>& pricing,
                            const SearchSpace<Dual>& space) {
+  grant_first_choices(call, graph, pricing, space);
   if constexpr (std::is_same_v<Dual, double>) {
     return is_balanced(graph.rows, graph.columns, pricing)
                ? solve_balanced(call, graph, pricing, space)

@@ -64,8 +64,8 @@ __device__ bool write_answer(const WriteLines<Matrix<Cost>, Dual, TotalOf<Cost>>
   int matches = 0;
   for (int64_t first = 0; first < lines.answer.lines(); first += block_size()) {
     const int64_t line = first + threadIdx.x;
-    if (line < lines.answer.lines()) lines(line);
-    if (line < rows) terms[line] = lines.matched_cost(line);
+    const TotalOf<Cost> cost = line < lines.answer.lines() ? lines(line) : 0;
+    if (line < rows) terms[line] = cost;
     matches += __syncthreads_count(line < rows && lines.is_matched(line) ? 1 : 0);
   }
   __shared__ TotalOf<Cost> total;

@@ -4,6 +4,7 @@
 #include "core/cuda/algorithms.hpp"
 #include "core/cuda/for_each.cuh"
 #include "core/cuda/scratch_layout.hpp"
+#include "core/cuda/small_sorts.cuh"
 
 namespace motes {
 namespace matching {
@@ -32,8 +33,8 @@ struct Components {
   int32_t* first_row_of_column;  // starts unmatched
   int32_t* sizes;                // of each root, and a zero after the last row
   int32_t* starts;
-  int32_t* ranks;
-  int32_t* members;
+  int32_t* free_counts;  // of each root: the rows that need a search
+  int32_t* free_rows;
   int32_t* report;  // the largest size, and then whether a component is infeasible
 
   __device__ int32_t root_of(int32_t row) const {
@@ -61,9 +62,11 @@ struct Components {
 
 __global__ void start_components(Components components) {
   const int64_t row = thread_in_grid();
-  if (row < components.rows) components.parents[row] = static_cast<int32_t>(row);
-  if (row <= components.rows) components.sizes[row] = 0;
   if (row == 0) components.report[0] = components.report[1] = 0;
+  if (row <= components.rows) components.sizes[row] = 0;
+  if (row >= components.rows) return;
+  components.parents[row] = static_cast<int32_t>(row);
+  components.free_counts[row] = 0;
 }
 
 __global__ void join_rows(Components components, const int64_t* offsets, const int32_t* targets) {
@@ -80,41 +83,43 @@ __global__ void count_members(Components components) {
   int32_t size = 0;
   if (thread_in_grid() < components.rows) {
     const auto row = static_cast<int32_t>(thread_in_grid());
-    size = (components.ranks[row] = atomicAdd(&components.sizes[components.root_of(row)], 1)) + 1;
+    size = atomicAdd(&components.sizes[components.root_of(row)], 1) + 1;
   }
   size = warp_max(size);
   if (lane_index() == 0 && size > load_fresh(components.report)) atomicMax(components.report, size);
 }
 
-__global__ void list_members(Components components) {
-  if (thread_in_grid() >= components.rows) return;
-  const auto row = static_cast<int32_t>(thread_in_grid());
-  components.members[components.starts[components.root_of(row)] + components.ranks[row]] = row;
+template <class Dual>
+__global__ void claim_columns(int32_t rows, Matching<Dual> matching) {
+  const int64_t row = thread_in_grid();
+  if (row >= rows || matching.column_of[row] == unmatched) return;
+  // Without a sign, `unmatched` comes after every row.
+  atomicMin(reinterpret_cast<unsigned*>(&matching.row_of[matching.column_of[row]]),
+            static_cast<unsigned>(row));
 }
 
-/// Shell sort: components are small, and a thread has one to itself.
-__device__ void sort_rows(int32_t* rows, int32_t count) {
-  for (int32_t gap = count; gap > 1;) {
-    gap = gap < 8 ? 1 : gap / 3;
-    for (int32_t i = gap; i < count; ++i) {
-      const int32_t row = rows[i];
-      int32_t place = i;
-      for (; place >= gap && rows[place - gap] > row; place -= gap) rows[place] = rows[place - gap];
-      rows[place] = row;
-    }
-  }
+template <class Dual>
+__global__ void list_free_rows(Components components, Matching<Dual> matching) {
+  if (thread_in_grid() >= components.rows) return;
+  const auto row = static_cast<int32_t>(thread_in_grid());
+  int32_t& column = matching.column_of[row];
+  if (column != unmatched && matching.row_of[column] == row) return;
+  column = unmatched;
+  const int32_t root = components.root_of(row);
+  components.free_rows[components.starts[root] + atomicAdd(&components.free_counts[root], 1)] = row;
 }
 
 template <class Cost, class Dual>
 __global__ void solve_components(Components components, Graph<Cost> graph, Pricing<Dual> pricing,
                                  SearchSpace<Dual> space) {
   const int64_t root = thread_in_grid();
-  if (root >= components.rows || components.sizes[root] == 0) return;
-  int32_t* const rows = components.members + components.starts[root];
+  const int32_t count = root < components.rows ? components.free_counts[root] : 0;
+  if (count == 0) return;
+  int32_t* const rows = components.free_rows + components.starts[root];
   space.heap += components.starts[root];
   space.heap_capacity = components.sizes[root];
-  sort_rows(rows, space.heap_capacity);
-  for (int32_t i = 0; i < space.heap_capacity; ++i) {
+  sort_by_thread(rows, count);
+  for (int32_t i = 0; i < count; ++i) {
     if (add_row(graph, pricing, space, rows[i]) > 0) continue;
     components.report[1] = 1;
     return;
@@ -145,7 +150,8 @@ std::optional<Outcome> solve_components_on_gpu(Call& call, const Graph<Cost>& gr
   const auto memory = allocate_together(
       call, Part{components.parents, rows}, Part{components.first_row_of_column, graph.columns},
       Part{components.sizes, rows + 1}, Part{components.starts, rows + 1},
-      Part{components.ranks, rows}, Part{components.members, rows}, Part{components.report, 2});
+      Part{components.free_counts, rows}, Part{components.free_rows, rows},
+      Part{components.report, 2});
   fill_bytes(components.first_row_of_column, 0xff, graph.columns * sizeof(int32_t), call.stream());
   launch(call, start_components, thread_per_item(rows + 1), components);
   launch(call, join_rows, thread_per_item(rows), components, graph.offsets, graph.targets);
@@ -157,7 +163,9 @@ std::optional<Outcome> solve_components_on_gpu(Call& call, const Graph<Cost>& gr
   }
 
   exclusive_sum(call, components.sizes, components.starts, rows + 1);
-  launch(call, list_members, thread_per_item(rows), components);
+  cuda::for_each(call, rows, Choose<Cost, Dual>{graph, pricing, space});
+  launch(call, claim_columns<Dual>, thread_per_item(rows), graph.rows, space.matching);
+  launch(call, list_free_rows<Dual>, thread_per_item(rows), components, space.matching);
   launch(call, solve_components<Cost, Dual>, thread_per_item(rows, 64), components, graph, pricing,
          space);
   if (pricing.has_limit()) return Outcome::solved;
@@ -171,9 +179,10 @@ using namespace matching;
 #define MOTES_INSTANTIATE_PRICED(Cost, Dual)                                      \
   template std::optional<Outcome> matching::solve_components_on_gpu(              \
       Call&, const Graph<Cost>&, const Pricing<Dual>&, const SearchSpace<Dual>&); \
-  template void cuda::for_each(                                                   \
+  template void cuda::for_each(const Call&, int64_t, const Choose<Cost, Dual>&);  \
+  template void cuda::tally(                                                      \
       const Call&, int64_t,                                                       \
-      const WriteAndAdd<WriteLines<Graph<Cost>, Dual, TotalOf<Cost>>, TotalOf<Cost>>&);
+      const WriteAndAdd<WriteLines<Graph<Cost>, Dual, TotalOf<Cost>>, TotalOf<Cost>>&, int64_t*);
 #define MOTES_INSTANTIATE(Cost)                                                    \
   template EntrySurvey<Cost> matching::survey_on_gpu(Call&, const Entries<Cost>&); \
   template void cuda::for_each(const Call&, int64_t, const KeyEntries<Cost>&);     \

@@ -3,39 +3,26 @@
 
 #include "assign/answer.hpp"
 #include "core/arrays.hpp"
-#include "core/atomics.hpp"
 #include "core/for_each.hpp"
 
 namespace motes::matching {
 
-/// Writes the lines, and adds up their costs. Each index stands for a run of lines.
+/// Writes a line. Its tallies are the matches, and then an integer total's halves.
 template <class Lines, class Total>
 struct WriteAndAdd {
   Lines lines;
-  int64_t count;
   Total* matched_costs;
-  int64_t* tallies;  // the matches, and then an integer total's halves
 
-  static constexpr int64_t run = 8;
-
-  MOTES_SHARED void operator()(int64_t index) const {
-    int64_t matches = 0;
-    SplitTotal sum{};
-    for (int64_t line = index * run; line < std::min((index + 1) * run, count); ++line) {
-      lines(line);
-      if (line >= lines.costs.rows) continue;
-      matches += lines.is_matched(line) ? 1 : 0;
-      if constexpr (std::is_integral_v<Total>) {
-        const SplitTotal part = SplitTotal::of(lines.matched_cost(line));
-        sum = {sum.high + part.high, sum.low + part.low};
-      } else {
-        matched_costs[line] = lines.matched_cost(line);
-      }
-    }
-    add_from_each_thread(&tallies[0], matches);
+  MOTES_SHARED Tallies<3> operator()(int64_t line) const {
+    const Total cost = lines(line);
+    if (line >= lines.costs.rows) return {};
+    const int64_t matches = lines.is_matched(line) ? 1 : 0;
     if constexpr (std::is_integral_v<Total>) {
-      add_from_each_thread(&tallies[1], sum.high);
-      add_from_each_thread(&tallies[2], sum.low);
+      const SplitTotal halves = SplitTotal::of(cost);
+      return {matches, halves.high, halves.low};
+    } else {
+      matched_costs[line] = cost;
+      return {matches};
     }
   }
 };
@@ -83,11 +70,8 @@ void solve_and_answer(Call& call, const Costs& costs, Plan plan,
       if (solved != Outcome::solved) return solved;
       using Step = WriteAndAdd<WriteLines<Costs, Dual, Total>, Total>;
       tallies = scratch_of_bytes<int64_t>(call, 3, 0);
-      for_each(call, ceil_div(lines, Step::run),
-               Step{{costs, pricing, matching, answer.still_open(plan)},
-                    lines,
-                    terms.data(),
-                    tallies.data()});
+      tally(call, lines, Step{{costs, pricing, matching, answer.still_open(plan)}, terms.data()},
+            tallies.data());
       return solved;
     });
     again = false;

@@ -37,14 +37,9 @@ struct SearchSpace {
   int32_t heap_capacity;
 };
 
-enum class Ties : std::uint8_t {
-  /// The order of the offers then does not matter.
-  by_column,
-  /// Columns at the current distance skip the heap, which finds short paths where ties abound.
-  breadth_first
-};
-
-template <class Dual, Ties Order = Ties::by_column>
+/// Columns at the current distance skip the heap, which finds short paths where ties abound. So the
+/// order of the offers can decide among equal answers.
+template <class Dual>
 class PathSearch {
  public:
   /// A row to expand. An edge of it leads to distance `base` + price − v.
@@ -82,7 +77,7 @@ class PathSearch {
     space_.distances[column] = distance;
     reached.price = price;
     reached.row = from.row;
-    if (Order == Ties::breadth_first && is_new && distance == level_) {
+    if (is_new && distance == level_) {
       space_.heap[--first_settled_] = entry;
     } else {
       sift_up(is_new ? open_++ : reached.place, entry);
@@ -145,9 +140,7 @@ class PathSearch {
   static constexpr int32_t dropping = unbounded<int32_t>;
 
   /// Some columns are settled, but their rows are not yet visited.
-  MOTES_SHARED bool has_queue() const {
-    return Order == Ties::breadth_first && first_settled_ < first_visited_;
-  }
+  MOTES_SHARED bool has_queue() const { return first_settled_ < first_visited_; }
 
   MOTES_SHARED void offer_to_drop(Visit from) {
     if (limit_ == far<Dual>) return;

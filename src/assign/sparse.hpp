@@ -36,6 +36,27 @@ struct Graph {
 /// No component that the GPU solves itself has more rows.
 inline constexpr int32_t largest_small_component = 1024;
 
+/// Gives a row its cheapest column, unless several tie. The first row to choose a column keeps it,
+/// so most rows of a tracking problem need no search.
+template <class Cost, class Dual>
+struct Choose {
+  Graph<Cost> graph;
+  Pricing<Dual> pricing;
+  SearchSpace<Dual> space;
+
+  MOTES_SHARED void operator()(int64_t row) const {
+    Dual least = far<Dual>;
+    int32_t choice = unmatched;
+    for (int64_t entry = graph.offsets[row]; entry < graph.offsets[row + 1]; ++entry) {
+      const Dual price = pricing(graph.costs[entry]);
+      if (price <= least) choice = price < least ? graph.targets[entry] : unmatched;
+      least = std::min(least, price);
+    }
+    space.matching.column_of[row] = least <= pricing.limit ? choice : unmatched;
+    space.paid[row] = least;
+  }
+};
+
 /// Returns the number of rows that the search visited, or 0 if `root` can be neither matched nor
 /// dropped.
 template <class Cost, class Dual>

@@ -5,11 +5,6 @@
 
 #include "core/portable.hpp"
 
-#ifdef __CUDACC__
-#include <cooperative_groups.h>
-#include <cooperative_groups/reduce.h>
-#endif
-
 namespace motes {
 
 MOTES_SHARED int64_t atomic_add(int64_t* total, int64_t value) {
@@ -27,16 +22,6 @@ MOTES_SHARED int32_t atomic_add(int32_t* total, int32_t value) {
 #else
   return __atomic_fetch_add(total, value, __ATOMIC_RELAXED);
 #endif
-}
-
-/// For one total that all threads add to. A warp adds its share up first.
-MOTES_SHARED void add_from_each_thread(int64_t* total, int64_t value) {
-#ifdef __CUDA_ARCH__
-  const auto lanes = cooperative_groups::coalesced_threads();
-  value = cooperative_groups::reduce(lanes, value, cooperative_groups::plus<int64_t>());
-  if (lanes.thread_rank() != 0) return;
-#endif
-  if (value != 0) atomic_add(total, value);
 }
 
 /// Stores `desired` if the value is `expected`.

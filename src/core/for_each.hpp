@@ -2,8 +2,10 @@
 // instantiate the template of core/cuda/for_each.cuh for that function.
 #pragma once
 
+#include <array>
 #include <vector>
 
+#include "core/atomics.hpp"
 #include "core/call.hpp"
 
 namespace motes {
@@ -11,6 +13,9 @@ namespace cuda {
 
 template <class Function>
 void for_each(const Call& call, int64_t count, const Function& function);
+
+template <class Function>
+void tally(const Call& call, int64_t count, const Function& function, int64_t* totals);
 
 template <class Function>
 double largest(Call& call, int64_t count, const Function& function);
@@ -27,6 +32,26 @@ void for_each(Call& call, int64_t count, const Function& function, int64_t grain
   call.parallel_ranges(count, grain, [&](Range<int64_t> range, int) {
     const Function own = function;  // a copy, which its own stores cannot alias
     for (int64_t index = range.begin; index < range.end; ++index) own(index);
+  });
+}
+
+template <std::size_t Count>
+using Tallies = std::array<int64_t, Count>;
+
+/// For a function that returns Tallies, which are added to `totals` where the call runs.
+template <class Function>
+void tally(Call& call, int64_t count, const Function& function, int64_t* totals) {
+  if constexpr (built_with_cuda) {
+    if (call.on_gpu()) return cuda::tally(call, count, function, totals);
+  }
+  call.parallel_ranges(count, light_grain, [&](Range<int64_t> range, int) {
+    const Function own = function;
+    decltype(own(0)) sums{};
+    for (int64_t index = range.begin; index < range.end; ++index) {
+      const auto terms = own(index);
+      for (std::size_t k = 0; k < sums.size(); ++k) sums[k] += terms[k];
+    }
+    for (std::size_t k = 0; k < sums.size(); ++k) atomic_add(totals + k, sums[k]);
   });
 }
 

@@ -47,9 +47,10 @@ View<const double, 2> Chain::in_ranges(Call& call, const double* rows, Extents<2
 Candidates Chain::find_candidates(Call& call, View<const double, 2> from,
                                   View<const double, 2> points, int64_t frame,
                                   Holdings& holdings) const {
-  const Neighbors<double> near =
-      neighbors(points, radius_, {.queries = from, .cell = cell_, .vectors = cell_.has_value()},
-                call.context_for_part());
+  // Sorted, so that every device breaks ties alike.
+  const Neighbors<double> near = neighbors(
+      points, radius_, {.queries = from, .cell = cell_, .sort = true, .vectors = cell_.has_value()},
+      call.context_for_part());
   const double scale = std::ldexp(1.0, std::min(-std::ilogb(radius_), 1000));
   const Candidates candidates{holdings.keep(near.offsets), holdings.keep(near.indices),
                               holdings.allocate<double>(call, near.indices.size()),
@@ -71,6 +72,10 @@ int64_t Chain::add(Call& call, int width, const Frame<T>& frame, int64_t* tracks
                   next.holdings.allocate<int64_t>(call, room),
                   next.holdings.allocate<int64_t>(call, room)};
   next.total_cost = next.holdings.keep(scratch_of_bytes<int64_t>(call, 1, 0));
+  if (state_.total_cost != nullptr) {
+    copy_bytes(next.total_cost, call.device(), state_.total_cost, call.device(), sizeof(int64_t),
+               call.stream());
+  }
   for_each(call, count,
            GatherPositions<T>{frame.positions, frame.rows, width, next.sources.positions});
 
@@ -106,9 +111,9 @@ int64_t Chain::add(Call& call, int width, const Frame<T>& frame, int64_t* tracks
   next.track_count = state_.track_count + fresh.size();
   next.link_count = state_.link_count + links;
 
-  for_each(call, ceil_div(std::max<int64_t>(sources.count, 1), Settle::run),
-           Settle{candidates.limit, matching, sources, frame.number - memory_, numbers, flags,
-                  state_.total_cost, next.total_cost});
+  tally(call, sources.count,
+        Settle{candidates.limit, matching, sources, frame.number - memory_, numbers, flags},
+        next.total_cost);
   const auto is_flagged = scratch_of_bytes<int32_t>(call, count, 0);
   for_each(
       call, links > 0 ? sources.count : 0,

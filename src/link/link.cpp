@@ -25,9 +25,7 @@ Links unfilled_links(const Call& call, int64_t rows) {
 
 Links finished(Call& call, Links links) {
   const auto total = scratch_of_bytes<int64_t>(call, 1, 0);
-  const int64_t rows = links.track.size();
-  for_each(call, ceil_div(rows, CountFlags::run),
-           CountFlags{links.ambiguous.data(), rows, total.data()});
+  tally(call, links.ambiguous.size(), CountFlags{links.ambiguous.data()}, total.data());
   links.ambiguous_count = call.read(total.data());
   call.deliver(links.track, links.ambiguous);
   return links;

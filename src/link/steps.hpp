@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/atomics.hpp"
+#include "core/for_each.hpp"
 
 namespace motes::linking {
 
@@ -93,33 +94,24 @@ struct Matching {
 /// matter.
 inline constexpr double parts_per_limit = 0x1p20;
 
-/// Notes what each source pays, and whether it is still a source afterwards.
+/// Notes what each source pays, and whether it is still a source afterwards. Its tally is the cost.
 struct Settle {
-  static constexpr int64_t run = 8;
-
   double limit;
   Matching matching;
   Sources sources;
   int64_t earliest_next_frame;
   int32_t* numbers;
   bool* stays;
-  const int64_t* cost_before;  // may be null
-  int64_t* total_cost;
 
-  MOTES_SHARED void operator()(int64_t index) const {
-    int64_t cost = index == 0 && cost_before != nullptr ? *cost_before : 0;
-    for (int64_t source = index * run; source < std::min((index + 1) * run, sources.count);
-         ++source) {
-      const int64_t target = matching.target_of[source];
-      // The duals of a link add up to its cost, less the limit.
-      const double gain =
-          target >= 0 ? matching.source_duals[source] + matching.target_duals[target] : 0;
-      const double paid = matching.paid[source] = std::max(limit + gain, 0.0);
-      cost += target >= 0 ? static_cast<int64_t>(paid * (parts_per_limit / limit)) : 0;
-      numbers[source] = static_cast<int32_t>(source);
-      stays[source] = target < 0 && sources.frames[source] >= earliest_next_frame;
-    }
-    add_from_each_thread(total_cost, cost);
+  MOTES_SHARED Tallies<1> operator()(int64_t source) const {
+    const int64_t target = matching.target_of[source];
+    // The duals of a link add up to its cost, less the limit.
+    const double gain =
+        target >= 0 ? matching.source_duals[source] + matching.target_duals[target] : 0;
+    const double paid = matching.paid[source] = std::max(limit + gain, 0.0);
+    numbers[source] = static_cast<int32_t>(source);
+    stays[source] = target < 0 && sources.frames[source] >= earliest_next_frame;
+    return {target >= 0 ? static_cast<int64_t>(paid * (parts_per_limit / limit)) : 0};
   }
 };
 
@@ -220,18 +212,9 @@ struct CarrySources {
 };
 
 struct CountFlags {
-  static constexpr int64_t run = 64;
-
   const bool* flags;
-  int64_t count;
-  int64_t* total;
 
-  MOTES_SHARED void operator()(int64_t index) const {
-    int64_t set = 0;
-    for (int64_t i = index * run; i < std::min((index + 1) * run, count); ++i)
-      set += flags[i] ? 1 : 0;
-    add_from_each_thread(total, set);
-  }
+  MOTES_SHARED Tallies<1> operator()(int64_t i) const { return {flags[i] ? 1 : 0}; }
 };
 
 /// Positive where a frame number is below the one before.

@@ -121,6 +121,7 @@ template <class T>
 struct PairSink : Columns<T> {
   Range<int32_t> rows;
   const int64_t* offsets;  // starting at rows.begin; a row that they cut short loses its end
+  int64_t room;            // for entries
   bool sort;
 
   MOTES_SHARED Range<int64_t> entries_of(int32_t row) const {

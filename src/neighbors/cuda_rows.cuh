@@ -3,7 +3,7 @@
 
 #include "core/cuda/algorithms.hpp"
 #include "core/cuda/mailbox.cuh"
-#include "core/cuda/warp.cuh"
+#include "core/cuda/small_sorts.cuh"
 #include "neighbors/searcher.hpp"
 
 namespace motes::search {
@@ -14,27 +14,6 @@ struct Tally {
   int64_t pairs;
   Verdict verdict;
 };
-
-/// A bitonic network with every comparison ascending, which sorts any length in place.
-__device__ inline void sort_by_warp(int32_t* values, int count) {
-  const auto exchange = [&](int64_t half, int64_t partner_bits) {
-    for (int64_t pair = lane_index();; pair += warp_size) {
-      const int64_t low = 2 * pair - (pair & (half - 1));
-      if (low >= count) break;
-      const int64_t high = low ^ partner_bits;
-      if (high < count && values[high] < values[low]) {
-        const int32_t smaller = values[high];
-        values[high] = values[low];
-        values[low] = smaller;
-      }
-    }
-    __syncwarp();
-  };
-  for (int64_t sorted = 1; sorted < count; sorted *= 2) {
-    exchange(sorted, 2 * sorted - 1);
-    for (int64_t half = sorted / 2; half > 0; half /= 2) exchange(half, half);
-  }
-}
 
 /// A row whose images have been written. Rows are taken in the order of their sites, if there are
 /// sites, so that a block reads the same points again and again.
@@ -88,6 +67,20 @@ __global__ void __launch_bounds__(sorting_warps* warp_size)
   }
   sort_by_warp(images, row.count);
   row.write(search.geometry, images, warp_size);
+}
+
+/// Where most rows have a few entries, a warp for each would idle.
+template <class T>
+__global__ void sort_short_rows(const __grid_constant__ GridSearch<T> search,
+                                const __grid_constant__ PairSink<T> sink) {
+  const OpenRow<T> row(search, sink, thread_in_grid());
+  const bool is_long = row.count > warp_size;
+  if (!is_long) sort_by_thread(row.columns.indices, row.count);
+  for (unsigned lanes = ballot(is_long); lanes != 0; lanes &= lanes - 1) {
+    const int lane = lowest_bit(lanes);
+    sort_by_warp(sink.indices + from_lane(row.columns.indices - sink.indices, lane),
+                 from_lane(row.count, lane));
+  }
 }
 
 /// Without sorting, a row's time is the latency of a chain of loads, so a warp takes two.
@@ -145,7 +138,11 @@ __global__ void __launch_bounds__(finishing_threads, 3)
 template <class T>
 void finish_on_gpu(const Call& call, const GridSearch<T>& search, int64_t queries,
                    const PairSink<T>& sink) {
-  if (sink.sort) {
+  const bool has_short_rows = sink.room <= 8 * int64_t{sink.rows.size()};
+  if (sink.sort && has_short_rows) {
+    launch(call, sort_short_rows<T>, thread_per_item(queries), search, sink);
+  }
+  if (sink.sort && !has_short_rows) {
     launch(call, finish_sorted_rows<T>,
            thread_per_item(queries * warp_size, sorting_warps * warp_size), search, sink);
   } else if (sink.needs_details()) {

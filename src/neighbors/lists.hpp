@@ -79,6 +79,7 @@ Neighbors<T> complete(Call& call, Searcher<T>& searcher, Neighbors<T> list, int6
       {list.indices.data(), list.shifts.data(), list.distances.data(), list.vectors.data()},
       {static_cast<int32_t>(list.first_row), static_cast<int32_t>(list.first_row + rows)},
       list.offsets.data(),
+      pairs,
       contents.sorted};
   if (pairs > 0) searcher.fill(call, sink);
   if (list.overflow.data() != nullptr) {

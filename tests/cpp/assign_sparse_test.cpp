@@ -26,9 +26,12 @@ class AssignSparse : public AssignCases {
     const int rows = between(2500, 4000);
     Pairs<Cost> pairs{{rows, rows + pick({0, 0, 3, -3, 20})}};
     const auto columns = static_cast<int>(pairs.shape[1]);
-    const int kind = between(0, 3);
+    const int kind = between(0, 5);
+    const int rare = pick({2, 10});
     const auto cost = [&]() -> Cost {
       if (kind == 0) return between(0, 300);
+      if (kind == 4) return between(1, 3);
+      if (kind == 5) return (one_in(rare) ? between(2, 1000) : 1) * static_cast<Cost>(1.1);
       if (kind == 1) return between(1'000'000, 1'050'000);
       if (std::is_integral_v<Cost> || kind == 2) return between(-90'000, 90'000);
       return static_cast<Cost>(std::exp(3 * normal()));
@@ -76,7 +79,7 @@ class AssignSparse : public AssignCases {
 };
 
 TEST_P(AssignSparse, CertifiesLargeProblems) {
-  for_each_typed_case(16, [&]<class Cost>() {
+  for_each_typed_case(32, [&]<class Cost>() {
     AssignOptions options{.maximize = one_in(3)};
     const bool has_limit = one_in(2);
     const Pairs<Cost> pairs = random_pairs<Cost>(!has_limit || one_in(2));

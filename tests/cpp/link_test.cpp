@@ -130,6 +130,21 @@ TEST_P(Link, IsOptimalAndTheSameStreamedAndEverywhere) {
   });
 }
 
+TEST_P(Link, BreaksTiesAlikeEverywhereInLargeTangles) {
+  for_each_case(6, [&] {
+    constexpr int count = 5000;
+    const auto [width, side, range] =
+        pick({std::tuple(2, 200, 2.0), std::tuple(3, 17, 2.0), std::tuple(6, 4, 1.5)});
+    std::vector<double> positions(2 * count * width);
+    std::ranges::generate(positions, [&] { return between(1, side); });
+    Numbers frames(count, 0);
+    frames.resize(2 * count, 1);
+    const View<const double, 2> on_host(positions.data(), {2 * count, width});
+    EXPECT_EQ(tracks_of(positions, frames, range),
+              fetch(link(on_host, frames, range, {}, {.threads = 1, .isa = Isa::baseline}).track));
+  });
+}
+
 TEST_P(Link, SolvesChainsAndGridsWhole) {
   const auto expect_all_followed = [&](int columns, int rows, double shift, double range) {
     std::vector<double> positions;

@@ -49,6 +49,17 @@ TEST_P(NeighborSearch, MatchesBruteForce) {
   });
 }
 
+TEST_P(NeighborSearch, SortsAFewLongRowsAmongShortOnes) {
+  Scene<double> scene{2, 1, {{2, {}, {}, {0, 0}}}};
+  for (int i = 0; i < 2 * 5000; ++i) {
+    scene.systems[0].points.push_back(uniform(0, i / 2 % 40 == 0 ? 2 : 100));
+  }
+  auto [points, radius, options] = place_scene(scene);
+  options.sort = true;
+  EXPECT_TRUE(
+      are_equal(rows_of(neighbors(points, radius, options, context), false), scene.expected()));
+}
+
 TEST_P(NeighborSearch, SettlesPairsAtJustTheRadiusInManyDimensions) {
   const auto check = [&]<class T>(Scene<T> scene) {
     const int d = scene.dimensions;

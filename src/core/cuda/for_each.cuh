@@ -24,6 +24,25 @@ void for_each(const Call& call, int64_t count, const Function& function) {
 }
 
 template <class Function>
+__global__ void add_tallies(int64_t count, const __grid_constant__ Function function,
+                            int64_t* totals) {
+  decltype(function(0)) sums{};
+  for (int64_t index = thread_in_grid(); index < count; index += grid_size()) {
+    const auto terms = function(index);
+    for (std::size_t k = 0; k < sums.size(); ++k) sums[k] += terms[k];
+  }
+  for (std::size_t k = 0; k < sums.size(); ++k) {
+    const int64_t sum = warp_sum(sums[k]);
+    if (lane_index() == 0 && sum != 0) atomic_add(totals + k, sum);
+  }
+}
+
+template <class Function>
+void tally(const Call& call, int64_t count, const Function& function, int64_t* totals) {
+  launch(call, add_tallies<Function>, strided_shape(call, count, 8), count, function, totals);
+}
+
+template <class Function>
 __global__ void find_largest(int64_t count, const __grid_constant__ Function function,
                              long long* key) {
   double most = 0;
