@@ -122,74 +122,70 @@ struct TileVoter {
     }
   }
 
-  /// Calls `visit(peak, rank)` on each lane that has a peak, and returns how many the warp has.
   template <class Band, class Visit>
-  __device__ int for_each_peak(const Band& band, Range<int> rows, Visit visit) const {
+  __device__ void for_each_peak(const Band& band, Range<int> rows, Visit visit) const {
     const int column = lane_index();
-    const bool owned = transform.owns(tile, column);
-    int found = 0;
+    if (!transform.owns(tile, column)) return;
     band.for_each_hot_row([&](int row) {
       if (row == 0 || row == rows.size() - 1) return;
       const uint32_t votes = band.votes(row, column);
-      const bool is_peak =
-          owned && votes >= transform.threshold &&
+      if (votes >= transform.threshold &&
           0 != is_local_maximum(votes, band.votes(row - 1, column), band.votes(row + 1, column),
-                                band.votes(row, column - 1), band.votes(row, column + 1));
-      const unsigned peaks = ballot(is_peak);
-      if (is_peak) {
-        visit(Peak{transform.cell_of(tile, rows.begin + row, column), static_cast<int32_t>(votes)},
-              found + rank_in(peaks));
+                                band.votes(row, column - 1), band.votes(row, column + 1))) {
+        visit(Peak{transform.cell_of(tile, rows.begin + row, column), static_cast<int32_t>(votes)});
       }
-      found += __popc(peaks);
     });
-    return found;
   }
 };
 
-/// Claims room in the slice's list with one global atomic for the whole block, and fills it.
+/// Peaks wait where the voters were, so that a whole warp of them takes one global atomic.
 template <class Band>
 __device__ void list_peaks(const TileVoter& voter, const Band& band, Range<int> rows, int slice,
-                           const Slices& slices, const PeakLists& lists, int& claimed) {
-  const int64_t start = lists.start(slices, slice);
-  const int64_t room = lists.start(slices, slice + 1) - start;
-  const int found = voter.for_each_peak(band, rows, [](Peak, int) {});
-  int first = 0;
-  if (lane_index() == 0 && found > 0) first = atomicAdd(&claimed, found);
-  if (__syncthreads_or(found) == 0) return;
-  if (threadIdx.x == 0) claimed = atomicAdd(&slices.peak_counts[slice], claimed);
+                           const Slices& slices, const PeakLists& lists, int& found) {
+  static_assert(sizeof(Peak) == sizeof(Hit<float>));
+  auto* const waiting = reinterpret_cast<Peak*>(voter.listed);
+  const int most_waiting = 2 * block_size();
+  const auto append = [&](Peak peak) {
+    const int64_t place = lists.start(slices, slice) + atomicAdd(&slices.peak_counts[slice], 1);
+    if (place < lists.start(slices, slice + 1)) {
+      lists.peaks[place] = peak;
+    } else {
+      slices.status->out_of_room = 1;
+    }
+  };
+  voter.for_each_peak(band, rows, [&](Peak peak) {
+    const int place = atomicAdd(&found, 1);
+    if (place >= most_waiting) return append(peak);
+    waiting[place] = peak;
+  });
   __syncthreads();
-  if (found == 0) return;
-
-  first = from_lane(first, 0) + claimed;
-  if (first + found > room) {
-    slices.status->out_of_room = 1;
-    return;
+  for (int i = thread_in_block(); i < min(found, most_waiting); i += block_size()) {
+    append(waiting[i]);
   }
-  voter.for_each_peak(band, rows,
-                      [&](Peak peak, int rank) { lists.peaks[start + first + rank] = peak; });
 }
 
 /// The first voters have been listed.
 template <class Band>
 __device__ void search_bands(TileVoter& voter, Band band, int slice, const Slices& slices,
                              const PeakLists& lists) {
-  __shared__ int claimed;
+  __shared__ int found;
   const Transform& transform = voter.transform;
   // Bands overlap by the two rows that cannot be tested.
   for (int first = 0; first + 2 < transform.rho_bins; first += band.height() - 2) {
     const Range<int> rows{first, min(first + band.height(), transform.rho_bins)};
     if (first > 0) {
+      __syncthreads();
       voter.next_hit = 0;
       voter.list_voters(rows);
     }
     band.clear(rows.size());
-    if (threadIdx.x == 0) claimed = 0;
+    if (threadIdx.x == 0) found = 0;
     for (__syncthreads();; voter.list_voters(rows)) {
       voter.vote(band, rows);
       __syncthreads();
       if (voter.next_hit >= voter.hit_count) break;
     }
-    list_peaks(voter, band, rows, slice, slices, lists, claimed);
+    list_peaks(voter, band, rows, slice, slices, lists, found);
   }
 }
 
