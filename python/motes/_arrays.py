@@ -10,7 +10,13 @@ from motes._runtime import progress_listener
 _SINGLE = ("float32", "float16", "bfloat16")
 _SMALL_INTEGERS = ("bool", "int8", "uint8", "int16", "uint16", "int32")
 _INTEGERS = (*_SMALL_INTEGERS, "uint32", "int64", "uint64")
-_NUMBERS = frozenset((*_SINGLE, "float64", *_INTEGERS))
+_SUMMAND_TYPES = {
+    **dict.fromkeys(_SINGLE, "float32"),
+    **dict.fromkeys(_SMALL_INTEGERS, "int32"),
+    **dict.fromkeys(("uint32", "int64"), "int64"),
+    "uint64": "uint64",
+    "float64": "float64",
+}
 
 
 class Argument:
@@ -23,7 +29,7 @@ class Argument:
         self.library = library_of(value)
         self.array = self.library.adopt(value)
         self.dtype = self.library.dtype_of(self.array)
-        if self.dtype not in _NUMBERS:
+        if self.dtype not in _SUMMAND_TYPES:
             raise TypeError(f"{name} must hold real numbers of at most 64 bits, not {self.dtype}")
 
     @property
@@ -36,13 +42,11 @@ class Argument:
 
     @property
     def cost_type(self) -> str:
-        if not self.is_integer:
-            return self.float_type
-        return "int32" if self.dtype in _SMALL_INTEGERS else "int64"
+        return "int64" if self.dtype == "uint64" else self.summand_type
 
     @property
     def summand_type(self) -> str:
-        return "uint64" if self.dtype == "uint64" else self.cost_type
+        return _SUMMAND_TYPES[self.dtype]
 
     def as_type(self, dtype: str) -> Array:
         if self.dtype != dtype and 0 not in self.array.shape:

@@ -96,7 +96,8 @@ class Torch(Library):
 
         def allocate(shape: tuple[int, ...], dtype: str) -> tuple[Array, int] | None:
             try:
-                made = torch.empty(shape, dtype=getattr(torch, dtype), device=device)
+                # PyTorch parses the shape a third sooner as a keyword.
+                made = torch.empty(size=shape, dtype=getattr(torch, dtype), device=device)
             except torch.OutOfMemoryError:
                 return None
             return made, made.data_ptr()

@@ -31,7 +31,7 @@ def type_name(dtype: Any) -> str:
 
 
 def _computed_type(name: str) -> str:
-    return "int64" if name in _INTEGERS and name != "uint64" else name
+    return name if name in _FLOATS or name == "uint64" else "int64"
 
 
 def _narrowed(library: Library, totals: Array, name: str) -> Array:
@@ -113,10 +113,7 @@ def sum(
             return scalar(_motes.sum_of_few(x))
 
     values = Argument("x", x)
-    if dtype is not None:
-        name = type_name(dtype)
-    else:
-        name = "int64" if values.is_integer and values.dtype != "uint64" else values.dtype
+    name = _computed_type(values.dtype) if dtype is None else type_name(dtype)
     if not is_whole:
         return _sum_along(values, axis, optional("offsets", offsets), name, device)
     library = values.library

@@ -37,7 +37,12 @@ MOTES_SHARED Scaled decompose(double number) {
 }
 
 /// What the digits cannot record. NaN counts as both infinities, which also sum to NaN.
-enum Seen : uint8_t { plus_infinity = 1, minus_infinity = 2, other_than_minus_zero = 4 };
+enum Seen : uint8_t {
+  plus_infinity = 1,
+  minus_infinity = 2,
+  any_infinity = plus_infinity | minus_infinity,
+  other_than_minus_zero = 4
+};
 
 MOTES_SHARED unsigned infinities_in(double number) {
   return (number < unbounded<double> ? 0U : unsigned{plus_infinity}) |
@@ -121,10 +126,13 @@ struct ExactSum {
   }
 
   /// Leaves the digits of the magnitude, all below 2^32. Returns whether the sum was negative.
-  MOTES_SHARED bool take_magnitude() { return take_magnitude(digits_to_carry()); }
+  MOTES_SHARED bool take_magnitude() { return take_magnitude(with_carry(nonzero_digits())); }
 
   /// Ties go to even. Uses the digits up.
-  MOTES_SHARED double round(RoundTo way = RoundTo::nearest) {
+  MOTES_SHARED double round() { return round(RoundTo::nearest, nonzero_digits()); }
+
+  /// For callers that can find `nonzero_digits` sooner.
+  MOTES_SHARED double round(RoundTo way, Range<int> nonzero) {
     if ((seen & plus_infinity) != 0) {
       return (seen & minus_infinity) != 0 ? std::numeric_limits<double>::quiet_NaN()
                                           : unbounded<double>;
@@ -132,7 +140,7 @@ struct ExactSum {
     if ((seen & minus_infinity) != 0) return -unbounded<double>;
     if ((seen & other_than_minus_zero) == 0) return -0.0;
 
-    const Range<int> used = digits_to_carry();
+    const Range<int> used = with_carry(nonzero);
     const bool negative = take_magnitude(used);
     const double magnitude = round_magnitude(used, way);
     return negative ? -magnitude : magnitude;
@@ -155,8 +163,7 @@ struct ExactSum {
   }
 
  private:
-  MOTES_SHARED Range<int> digits_to_carry() const {
-    const Range<int> used = nonzero_digits();
+  MOTES_SHARED static Range<int> with_carry(Range<int> used) {
     return {used.begin, std::min(used.end + 1, int{digit_count})};
   }
 

@@ -11,7 +11,6 @@ using Digits = std::array<int64_t, ExactSum::digit_count>;
 /// Beside ExactSum's flags, since no values sum to +0 but only −0s to −0.
 constexpr unsigned has_values = 8;
 constexpr unsigned is_negative = 16;  // only in bytes
-constexpr unsigned any_infinity = plus_infinity | minus_infinity;
 
 constexpr std::string_view magic = "msum";
 constexpr unsigned format_version = 1;

@@ -115,7 +115,7 @@ ExactSum add_up(Isa isa, std::span<const T> values) {
   // A short run is not worth setting the table up for.
   const std::size_t shortest = values.size() < 512 ? 512 : block_multiple;
   while (values.size() >= shortest) {
-    if ((total.seen & (plus_infinity | minus_infinity)) != 0) {  // finite values no longer matter
+    if ((total.seen & any_infinity) != 0) {  // finite values no longer matter
       const auto rest = leaves_for<QuickLeaves<T>>(isa).add_run(values.data(), std::ssize(values));
       total.seen |= infinities_in(rest.total_unless_finite());
       return total;

@@ -20,22 +20,21 @@ struct Tile {
   alignas(16) T values[length];
 };
 
-__device__ inline void atomic_add_term(ExactSum& total, Scaled term) {
-  ExactSum::spread(term, [&](int index, int64_t amount) {
-    if (amount != 0) atomic_add(&total.digits[index], amount);
-  });
-}
-
-/// Adds a term from each lane. They must share their position.
+/// Adds a term from each lane. They must share their position. Pieces this short add up in one
+/// instruction, and then a lane takes each digit.
 __device__ inline void add_from_warp(ExactSum& total, Scaled term) {
+  constexpr int piece_bits = 22;
   if (!any_lane(term.value != 0)) return;
-  const int64_t low = warp_sum(term.value & ExactSum::digit_mask);
-  const int64_t high = warp_sum(term.value >> ExactSum::digit_bits);
-  const int lane = lane_index();
-  if (lane < 2) {
-    atomic_add_term(total, {.value = lane == 0 ? low : high,
-                            .position = term.position + lane * ExactSum::digit_bits});
+  const int digit = term.position / ExactSum::digit_bits + lane_index();
+  int64_t own = 0;
+#pragma unroll
+  for (int shift = 0; shift < 64; shift += piece_bits) {
+    const int64_t mask = shift + piece_bits < 64 ? (1 << piece_bits) - 1 : -1;
+    const int32_t pieces = warp_sum(static_cast<int32_t>(term.value >> shift & mask));
+    ExactSum::spread({.value = pieces, .position = term.position + shift},
+                     [&](int index, int64_t amount) { own += index == digit ? amount : 0; });
   }
+  if (own != 0) atomic_add(&total.digits[digit], own);
 }
 
 /// For integers. The adders of floats keep a table: a column of shared memory, free of bank

@@ -107,12 +107,16 @@ struct Output {
 
   /// Uses the digits up.
   MOTES_SHARED void store(int64_t index, ExactSum& total) const {
+    store(index, total, total.nonzero_digits());
+  }
+
+  MOTES_SHARED void store(int64_t index, ExactSum& total, Range<int> nonzero) const {
     if (kind == Kind::exact) {
       static_cast<ExactSum*>(totals)[index] = total;
     } else if (is_integer()) {
       store_integer(index, total.whole_part());
     } else {
-      const double rounded = total.round(is_narrow() ? RoundTo::odd : RoundTo::nearest);
+      const double rounded = total.round(is_narrow() ? RoundTo::odd : RoundTo::nearest, nonzero);
       store_rounded(index, is_narrow() ? narrow.round(rounded) : rounded);
     }
   }

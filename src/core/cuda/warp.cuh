@@ -1,6 +1,7 @@
 // Small warp and block primitives. All lanes of the warp, or threads of the block, must take part.
 #pragma once
 
+#include <cuda/atomic>
 #include <type_traits>
 
 #include "core/atomics.hpp"
@@ -71,12 +72,9 @@ __device__ T warp_max(T value) {
 /// `arrivals` starts at zero.
 __device__ inline bool is_last_block(unsigned* arrivals, unsigned blocks = gridDim.x) {
   __syncthreads();
-  bool last = false;
-  if (threadIdx.x == 0) {
-    __threadfence();
-    last = atomicAdd(arrivals, 1) == blocks - 1;
-    __threadfence();
-  }
+  const ::cuda::atomic_ref<unsigned, ::cuda::thread_scope_device> count(*arrivals);
+  const bool last =
+      threadIdx.x == 0 && count.fetch_add(1, ::cuda::memory_order_acq_rel) == blocks - 1;
   return __syncthreads_or(last) != 0;
 }
 
