@@ -174,7 +174,7 @@ class Auction {
     }
   }
 
-  /// Only differences between duals matter, and small ones round less. Returns the largest.
+  /// Only differences between duals matter, and small ones round less. Returns their range.
   double level_duals() {
     const std::span v(matching_.v, lists_.column_count());
     const auto [lowest, highest] = std::ranges::minmax(v);

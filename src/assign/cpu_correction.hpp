@@ -10,7 +10,7 @@
 namespace motes::matching {
 
 /// Bellman and Ford's method on the duals of a balanced graph: a column is lowered until it tempts
-/// no row. Where that goes round in a cycle, its rows trade columns, which lowers the total.
+/// no row. Where that goes round in a cycle, its rows trade columns.
 template <class Cost>
 class Correction {
  public:
@@ -62,7 +62,7 @@ class Correction {
       const int32_t column = graph_.targets[entry];
       const double price = pricing_(graph_.costs[entry]);
       double& v = matching_.v[column];
-      if (price - v >= u || price - u >= v) continue;  // which only rounding tells apart
+      if (price - v >= u || price - u >= v) continue;  // the two differ only by rounding
       v = price - u;
       last_tempted_[column] = {row, price};
       enqueue(matching_.row_of[column]);

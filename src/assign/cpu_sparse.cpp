@@ -200,8 +200,9 @@ bool solve_after_auction(Call& call, const Graph<Cost>& graph, const Pricing<dou
   SparseLists<Cost> lists(graph, pricing, space);
   const double gap = lists.first_gap();
   // A fine ε is cheap here, and leaves the correction few cycles.
-  if (!(gap > 0 && Auction<Given, SparseLists<Cost>>(call, lists, gap / 4096).run(gap)))
+  if (!(gap > 0 && Auction<Given, SparseLists<Cost>>(call, lists, gap / 4096).run(gap))) {
     return false;
+  }
   if (!Correction(graph, pricing, space).run(call)) {
     lists.make_tight();
     if (RowAdder(call, graph, pricing, space).add_all() != Outcome::solved) return false;
@@ -209,19 +210,51 @@ bool solve_after_auction(Call& call, const Graph<Cost>& graph, const Pricing<dou
   return lists.template is_precise<Given>();
 }
 
+/// Each column's least price, if those duals bound the total more closely than zeros do.
+template <class Cost>
+std::optional<std::vector<double>> better_start(const Graph<Cost>& graph,
+                                                const Pricing<double>& pricing) {
+  std::vector<double> v(graph.columns, far<double>);
+  for (int64_t entry = 0; entry < graph.offsets[graph.rows]; ++entry) {
+    double& least = v[graph.targets[entry]];
+    least = std::min(least, pricing(graph.costs[entry]));
+  }
+  double gain = 0;
+  for (int32_t row = 0; row < graph.rows; ++row) {
+    double plain = far<double>;
+    double reduced = far<double>;
+    for (int64_t entry = graph.offsets[row]; entry < graph.offsets[row + 1]; ++entry) {
+      plain = std::min(plain, pricing(graph.costs[entry]));
+      reduced = std::min(reduced, pricing(graph.costs[entry]) - v[graph.targets[entry]]);
+    }
+    gain += v[row] + reduced - plain;
+  }
+  return gain > 0 ? std::optional(std::move(v)) : std::nullopt;
+}
+
 template <class Cost>
 Outcome solve_balanced(Call& call, const Graph<Cost>& graph, const Pricing<double>& pricing,
                        const SearchSpace<double>& space) {
-  RowAdder cold(call, graph, pricing, space);
-  std::optional<Outcome> outcome = cold.add_while_quick(0);
-  // Round a ring, as in a band matrix, bids crawl and searches are cheap.
-  if (!outcome && cold.spread() < 1.03) outcome = cold.add_while_quick(int64_t{256} * graph.rows);
-  if (outcome) return *outcome;
+  if (const auto outcome = RowAdder(call, graph, pricing, space).add_while_quick(0)) {
+    return *outcome;
+  }
   if (!RowMatcher(graph.rows, graph.columns, graph.offsets, graph.targets).matches_all(call)) {
     return Outcome::infeasible;
   }
-  if (solve_after_auction<Cost>(call, graph, pricing, space)) return Outcome::solved;
-  for_each(call, graph.rows, ClearSpace<double>{space, graph.rows, graph.columns});
+  const ClearSpace<double> clear{space, graph.rows, graph.columns};
+  if (const auto v = better_start(graph, pricing)) {
+    for_each(call, graph.rows, clear);
+    std::ranges::copy(*v, space.matching.v);
+  }
+  RowAdder adder(call, graph, pricing, space);
+  std::optional<Outcome> outcome = adder.add_while_quick(0);
+  // Round a ring, as in a band matrix, bids crawl and searches are cheap.
+  if (!outcome && adder.spread() < 1.03) outcome = adder.add_while_quick(int64_t{256} * graph.rows);
+  if (outcome == Outcome::solved ? SparseLists(graph, pricing, space).template is_precise<Cost>()
+                                 : solve_after_auction<Cost>(call, graph, pricing, space)) {
+    return Outcome::solved;
+  }
+  for_each(call, graph.rows, clear);
   return RowAdder(call, graph, pricing, space).add_all();
 }
 

@@ -1,5 +1,5 @@
 // Sparse problems. Both devices run the same search over each component's rows in the same order,
-// so they break ties alike.
+// so they break ties alike if the entries are in the same order.
 #pragma once
 
 #include "assign/path_search.hpp"
@@ -36,8 +36,8 @@ struct Graph {
 /// No component that the GPU solves itself has more rows.
 inline constexpr int32_t largest_small_component = 1024;
 
-/// Gives a row its cheapest column, unless several tie. The first row to choose a column keeps it,
-/// so most rows of a tracking problem need no search.
+/// Notes a row's cheapest column, unless several tie. Each device then grants a column to the
+/// lowest row that chose it, so most rows of a tracking problem need no search.
 template <class Cost, class Dual>
 struct Choose {
   Graph<Cost> graph;

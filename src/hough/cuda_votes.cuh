@@ -138,7 +138,8 @@ struct TileVoter {
   }
 };
 
-/// Peaks wait where the voters were, so that a whole warp of them takes one global atomic.
+/// Peaks wait where the voters were, so that whole warps append them: the compiler makes one atomic
+/// of a warp's.
 template <class Band>
 __device__ void list_peaks(const TileVoter& voter, const Band& band, Range<int> rows, int slice,
                            const Slices& slices, const PeakLists& lists, int& found) {

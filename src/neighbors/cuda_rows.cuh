@@ -73,7 +73,8 @@ __global__ void __launch_bounds__(sorting_warps* warp_size)
 template <class T>
 __global__ void sort_short_rows(const __grid_constant__ GridSearch<T> search,
                                 const __grid_constant__ PairSink<T> sink) {
-  const OpenRow<T> row(search, sink, thread_in_grid());
+  // The long rows of a clump go to different warps.
+  const OpenRow<T> row(search, sink, lane_index() * (grid_size() / warp_size) + warp_in_grid());
   const bool is_long = row.count > warp_size;
   if (!is_long) sort_by_thread(row.columns.indices, row.count);
   for (unsigned lanes = ballot(is_long); lanes != 0; lanes &= lanes - 1) {
