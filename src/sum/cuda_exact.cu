@@ -103,6 +103,16 @@ __device__ bool meet(ExactSum& block_total, Meeting& meeting, int parts) {
   return true;
 }
 
+/// As the member does, but by a warp.
+__device__ Range<int> nonzero_digits(const ExactSum& total) {
+  Range<int> own{ExactSum::digit_count, 0};
+  for (int i = lane_index(); i < ExactSum::digit_count; i += warp_size) {
+    if (total.digits[i] != 0) own = {min(own.begin, i), i + 1};
+  }
+  const int end = warp_max(own.end);
+  return {min(warp_min(own.begin), end), end};
+}
+
 constexpr int blocks_per_multiprocessor = 4;
 
 template <class T>
@@ -117,7 +127,10 @@ __global__ void __launch_bounds__(block_threads, blocks_per_multiprocessor)
     const Strip<T> strip = layout.strip(index / layout.inner, index % layout.inner);
     add_in_block(Steps<T>(strip), block_index() % parts, parts, block_total);
     if (parts > 1 && !meet(block_total, meetings[job], parts)) return;
-    if (threadIdx.x == 0) output.store(index, block_total);
+    if (warp_in_block() != 0) continue;
+    const Range<int> nonzero = nonzero_digits(block_total);
+    __syncwarp();
+    if (threadIdx.x == 0) output.store(index, block_total, nonzero);
   }
 }
 
