@@ -4,7 +4,7 @@
 #include "core/cuda/algorithms.hpp"
 #include "core/cuda/for_each.cuh"
 #include "core/cuda/scratch_layout.hpp"
-#include "core/cuda/small_sorts.cuh"
+#include "core/shell_sort.hpp"
 
 namespace motes {
 namespace matching {
@@ -118,7 +118,7 @@ __global__ void solve_components(Components components, Graph<Cost> graph, Prici
   int32_t* const rows = components.free_rows + components.starts[root];
   space.heap += components.starts[root];
   space.heap_capacity = components.sizes[root];
-  sort_by_thread(rows, count);
+  shell_sort(rows, count);
   for (int32_t i = 0; i < count; ++i) {
     if (add_row(graph, pricing, space, rows[i]) > 0) continue;
     components.report[1] = 1;

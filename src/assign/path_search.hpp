@@ -2,6 +2,7 @@
 #pragma once
 
 #include "assign/problem.hpp"
+#include "core/shell_sort.hpp"
 
 namespace motes::matching {
 
@@ -37,8 +38,7 @@ struct SearchSpace {
   int32_t heap_capacity;
 };
 
-/// Columns at the current distance skip the heap, which finds short paths where ties abound. So the
-/// order of the offers can decide among equal answers.
+/// Columns at the current distance skip the heap, which finds short paths where ties abound.
 template <class Dual>
 class PathSearch {
  public:
@@ -77,11 +77,19 @@ class PathSearch {
     space_.distances[column] = distance;
     reached.price = price;
     reached.row = from.row;
-    if (is_new && distance == level_) {
-      space_.heap[--first_settled_] = entry;
-    } else {
-      sift_up(is_new ? open_++ : reached.place, entry);
+    if (distance > level_) return sift_up(is_new ? open_++ : reached.place, entry);
+    if (!is_new) {
+      sift_up(reached.place, {-far<Dual>, column});
+      pop();
     }
+    space_.heap[--first_settled_] = entry;
+  }
+
+  /// Queues the ties that came since `settled_count` was `before` by their columns, so that the
+  /// order of a row's offers does not matter.
+  MOTES_SHARED void order_ties(int32_t before) {
+    shell_sort(space_.heap + first_settled_, settled_count() - before,
+               [](const HeapEntry<Dual>& a, const HeapEntry<Dual>& b) { return b.precedes(a); });
   }
 
   /// The distance of the nearest open column, if that is before the horizon; otherwise the horizon.
@@ -97,8 +105,7 @@ class PathSearch {
   /// Settles the nearest open column, and returns its row.
   MOTES_SHARED Visit advance() {
     if (!has_queue()) {
-      const HeapEntry<Dual> top = space_.heap[0];
-      if (--open_ > 0) sift_down(space_.heap[open_]);
+      const HeapEntry<Dual> top = pop();
       space_.heap[--first_settled_] = top;
     }
     const HeapEntry<Dual> nearest = space_.heap[--first_visited_];
@@ -148,6 +155,12 @@ class PathSearch {
     if (distance >= end_.distance) return;
     end_ = {distance, dropping};
     last_row_ = from.row;
+  }
+
+  MOTES_SHARED HeapEntry<Dual> pop() {
+    const HeapEntry<Dual> top = space_.heap[0];
+    if (--open_ > 0) sift_down(space_.heap[open_]);
+    return top;
   }
 
   MOTES_SHARED void put(int32_t place, HeapEntry<Dual> entry) {

@@ -1,5 +1,5 @@
 // Sparse problems. Both devices run the same search over each component's rows in the same order,
-// so they break ties alike if the entries are in the same order.
+// so they break ties alike.
 #pragma once
 
 #include "assign/path_search.hpp"
@@ -64,9 +64,11 @@ MOTES_SHARED int32_t add_row(const Graph<Cost>& graph, const Pricing<Dual>& pric
                              const SearchSpace<Dual>& space, int32_t root) {
   PathSearch<Dual> search(space, root, pricing.limit);
   for (typename PathSearch<Dual>::Visit visit{root, 0};; visit = search.advance()) {
+    const int32_t settled = search.settled_count();
     for (int64_t entry = graph.offsets[visit.row]; entry < graph.offsets[visit.row + 1]; ++entry) {
       search.offer(visit, graph.targets[entry], pricing(graph.costs[entry]));
     }
+    search.order_ties(settled);
     if (!search.can_advance()) return search.finish() ? search.settled_count() + 1 : 0;
   }
 }

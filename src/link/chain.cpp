@@ -47,7 +47,7 @@ View<const double, 2> Chain::in_ranges(Call& call, const double* rows, Extents<2
 Candidates Chain::find_candidates(Call& call, View<const double, 2> from,
                                   View<const double, 2> points, int64_t frame,
                                   Holdings& holdings) const {
-  // Sorted, so that every device breaks ties alike.
+  // Sorted, since among ties in a large tangle the order of the entries can decide.
   const Neighbors<double> near = neighbors(
       points, radius_, {.queries = from, .cell = cell_, .sort = true, .vectors = cell_.has_value()},
       call.context_for_part());

@@ -3,7 +3,8 @@
 
 #include "core/cuda/algorithms.hpp"
 #include "core/cuda/mailbox.cuh"
-#include "core/cuda/small_sorts.cuh"
+#include "core/cuda/warp.cuh"
+#include "core/shell_sort.hpp"
 #include "neighbors/searcher.hpp"
 
 namespace motes::search {
@@ -14,6 +15,27 @@ struct Tally {
   int64_t pairs;
   Verdict verdict;
 };
+
+/// A bitonic network with every comparison ascending, which sorts any length in place.
+__device__ inline void sort_by_warp(int32_t* values, int count) {
+  const auto exchange = [&](int64_t half, int64_t partner_bits) {
+    for (int64_t pair = lane_index();; pair += warp_size) {
+      const int64_t low = 2 * pair - (pair & (half - 1));
+      if (low >= count) break;
+      const int64_t high = low ^ partner_bits;
+      if (high < count && values[high] < values[low]) {
+        const int32_t smaller = values[high];
+        values[high] = values[low];
+        values[low] = smaller;
+      }
+    }
+    __syncwarp();
+  };
+  for (int64_t sorted = 1; sorted < count; sorted *= 2) {
+    exchange(sorted, 2 * sorted - 1);
+    for (int64_t half = sorted / 2; half > 0; half /= 2) exchange(half, half);
+  }
+}
 
 /// A row whose images have been written. Rows are taken in the order of their sites, if there are
 /// sites, so that a block reads the same points again and again.
@@ -76,7 +98,7 @@ __global__ void sort_short_rows(const __grid_constant__ GridSearch<T> search,
   // The long rows of a clump go to different warps.
   const OpenRow<T> row(search, sink, lane_index() * (grid_size() / warp_size) + warp_in_grid());
   const bool is_long = row.count > warp_size;
-  if (!is_long) sort_by_thread(row.columns.indices, row.count);
+  if (!is_long) shell_sort(row.columns.indices, row.count);
   for (unsigned lanes = ballot(is_long); lanes != 0; lanes &= lanes - 1) {
     const int lane = lowest_bit(lanes);
     sort_by_warp(sink.indices + from_lane(row.columns.indices - sink.indices, lane),
