@@ -111,12 +111,11 @@ def threaded(make: Callable[[int], Array], seed: int) -> Contest:
     )
 
 
-def sparse(spare_columns: int, seed: int) -> Contest:
+def sparse(spare_columns: int, tied_share: float, seed: int) -> Contest:
     n, rng = 100_000, np.random.default_rng(seed)
     columns = np.column_stack([rng.permutation(n), rng.integers(0, n + spare_columns, (n, 9))])
-    cost = scipy.sparse.csr_array(
-        (rng.random(10 * n), (np.repeat(np.arange(n), 10), columns.ravel()))
-    )
+    costs = np.maximum(rng.random(10 * n), tied_share)
+    cost = scipy.sparse.csr_array((costs, (np.repeat(np.arange(n), 10), columns.ravel())))
     return Contest(
         lambda: timed(lambda: motes.assign(cost), lambda found: float(found.total)),
         {
@@ -215,8 +214,9 @@ def rows() -> Iterator[Row]:
         for layout in ("wide", "tall"):
             make = partial(nearly_square, family, layout == "tall")
             yield Row(f"assign/cpu/nearly-square/{layout}/{family}", partial(on_cpu, make), 2)
-    yield Row("assign/cpu/sparse/square", partial(sparse, 0), 10)
-    yield Row("assign/cpu/sparse/wide", partial(sparse, 100), 2)
+    yield Row("assign/cpu/sparse/square", partial(sparse, 0, 0), 10)
+    yield Row("assign/cpu/sparse/wide", partial(sparse, 100, 0), 2)
+    yield Row("assign/cpu/sparse/tied", partial(sparse, 0, 0.5), 2)
     yield Row("assign/gpu/huge", huge_on_gpu, seconds=0.5)
     for family in ("uniform", "euclidean"):
         for shape in BATCH_SHAPES:
