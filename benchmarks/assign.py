@@ -116,6 +116,20 @@ def sparse(spare_columns: int, tied_share: float, seed: int) -> Contest:
     columns = np.column_stack([rng.permutation(n), rng.integers(0, n + spare_columns, (n, 9))])
     costs = np.maximum(rng.random(10 * n), tied_share)
     cost = scipy.sparse.csr_array((costs, (np.repeat(np.arange(n), 10), columns.ravel())))
+    return beside_scipy(cost)
+
+
+def sparse_band(seed: int) -> Contest:
+    """Costs that fall along both sides, and tie."""
+    n = 100_000
+    rows, columns = scipy.sparse.diags_array(
+        [1.0] * 11, offsets=range(-5, 6), shape=(n, n)
+    ).nonzero()
+    costs = 2.0 * n - rows - columns + np.random.default_rng(seed).integers(1, 4, len(rows))
+    return beside_scipy(scipy.sparse.csr_array((costs, (rows, columns))))
+
+
+def beside_scipy(cost: scipy.sparse.csr_array) -> Contest:
     return Contest(
         lambda: timed(lambda: motes.assign(cost), lambda found: float(found.total)),
         {
@@ -217,6 +231,7 @@ def rows() -> Iterator[Row]:
     yield Row("assign/cpu/sparse/square", partial(sparse, 0, 0), 10)
     yield Row("assign/cpu/sparse/wide", partial(sparse, 100, 0), 2)
     yield Row("assign/cpu/sparse/tied", partial(sparse, 0, 0.5), 2)
+    yield Row("assign/cpu/sparse/band", sparse_band, 2)
     yield Row("assign/gpu/huge", huge_on_gpu, seconds=0.5)
     for family in ("uniform", "euclidean"):
         for shape in BATCH_SHAPES:

@@ -61,6 +61,16 @@ void Mirror::build_doubled() {
   });
 }
 
+void Mirror::set_duals(std::span<const double> u, std::span<const double> v,
+                       const Matching<double>& balanced) const {
+  for (int32_t column = 0; column < original_.columns; ++column) {
+    if (is_scarce_[column] == 0) balanced.v[column] = v[column];
+  }
+  for (int32_t row = 0; is_doubled_ && row < original_.rows(); ++row) {
+    if (is_crowded_[row] == 0) balanced.v[original_.columns + row] = u[row];
+  }
+}
+
 std::vector<double> Mirror::column_duals(const SearchSpace<double>& solved) const {
   const Matching<double>& matching = solved.matching;
   std::vector<double> v(matching.v, matching.v + original_.columns);

@@ -3,44 +3,12 @@
 // best matching of the original, and the mean of the halves' duals proves it.
 #pragma once
 
+#include <span>
 #include <vector>
 
-#include "assign/sparse.hpp"
+#include "assign/cpu_graph.hpp"
 
 namespace motes::matching {
-
-/// A graph that owns its entries, which are prices.
-struct PricedGraph {
-  int32_t columns = 0;
-  std::vector<int64_t> offsets{0};
-  std::vector<int32_t> targets{};
-  std::vector<double> prices{};
-
-  int32_t rows() const { return static_cast<int32_t>(offsets.size() - 1); }
-  Graph<double> view() const {
-    return {rows(), columns, offsets.data(), targets.data(), prices.data(), false};
-  }
-
-  void add(int32_t column, double price) {
-    targets.push_back(column);
-    prices.push_back(price);
-  }
-  void end_row() { offsets.push_back(std::ssize(targets)); }
-
-  /// The entries that could be matched.
-  template <class Cost>
-  static PricedGraph of(const Graph<Cost>& graph, const Pricing<double>& pricing) {
-    PricedGraph priced{graph.columns};
-    for (int32_t row = 0; row < graph.rows; ++row) {
-      for (int64_t entry = graph.offsets[row]; entry < graph.offsets[row + 1]; ++entry) {
-        const double price = pricing(graph.costs[entry]);
-        if (price < far<double> && price <= pricing.limit) priced.add(graph.targets[entry], price);
-      }
-      priced.end_row();
-    }
-    return priced;
-  }
-};
 
 class Mirror {
  public:
@@ -51,6 +19,10 @@ class Mirror {
 
   /// It has a perfect matching, if the original is feasible.
   Graph<double> graph() const { return (is_doubled_ ? doubled_ : original_).view(); }
+
+  /// Starts `graph()` from duals of the original.
+  void set_duals(std::span<const double> u, std::span<const double> v,
+                 const Matching<double>& balanced) const;
 
   /// Writes the original's matching and duals from the solution of `graph()`. Returns false, having
   /// written nothing, if a limit that was taken for ample turns out to matter.

@@ -2,6 +2,7 @@
 #include "assign/cpu_correction.hpp"
 #include "assign/cpu_feasibility.hpp"
 #include "assign/cpu_mirror.hpp"
+#include "assign/cpu_start.hpp"
 #include "assign/sparse_space.hpp"
 #include "core/prefetch.hpp"
 
@@ -132,6 +133,17 @@ void grant_first_choices(Call& call, const Graph<Cost>& graph, const Pricing<Dua
   }
 }
 
+/// How many columns a patch of rows reaches, for each of them. An auction's bids pass from
+/// neighbour to neighbour, so they are slow among points in a plane, and crawl round a ring, as in
+/// a band matrix.
+struct Spread {
+  static constexpr double of_ring = 1.03;
+  static constexpr double of_plane = 1.5;
+
+  double all;
+  double matched;
+};
+
 /// Adds the free rows in order, and can stop when that proves slow.
 template <class Cost, class Dual>
 class RowAdder {
@@ -162,8 +174,8 @@ class RowAdder {
 
   Outcome add_all() { return add_while_quick(unbounded<int64_t>).value_or(Outcome::infeasible); }
 
-  /// How many columns the rows nearest the last one reach, for each of them.
-  double spread() const {
+  /// Of the rows nearest the last one.
+  Spread spread() const {
     const int64_t nearest = std::max(graph_.rows / 32, largest_small_component);
     std::vector<int32_t> rows{free_rows_[next_ - 1]};
     std::vector<bool> is_seen(graph_.columns);
@@ -180,7 +192,8 @@ class RowAdder {
         }
       }
     }
-    return static_cast<double>(columns) / static_cast<double>(nearest);
+    const auto patch = static_cast<double>(nearest);
+    return {static_cast<double>(columns) / patch, static_cast<double>(rows.size()) / patch};
   }
 
  private:
@@ -210,26 +223,45 @@ bool solve_after_auction(Call& call, const Graph<Cost>& graph, const Pricing<dou
   return lists.template is_precise<Given>();
 }
 
-/// Each column's least price, if those duals bound the total more closely than zeros do.
+/// A problem beside its mirror image, with the memory to solve that.
+struct Mirrored {
+  static constexpr Pricing<double> pricing{1, 0, far<double>};
+
+  template <class Cost>
+  Mirrored(Call& call, const Graph<Cost>& original, const Pricing<double>& original_pricing)
+      : mirror(call, PricedGraph::of(original, original_pricing), original_pricing),
+        graph(mirror.graph()),
+        space(cleared_space<double>(call, graph.rows, graph.columns, holdings)) {}
+
+  Mirror mirror;
+  Graph<double> graph;
+  Holdings holdings;
+  SearchSpace<double> space;
+};
+
+/// A trend in the costs makes each search round a ring cross all the rows before it. Searches from
+/// fitted duals may do far better or far worse, so they take turns with `rival`. Returns true if
+/// they finish first, and have written the answer.
 template <class Cost>
-std::optional<std::vector<double>> better_start(const Graph<Cost>& graph,
-                                                const Pricing<double>& pricing) {
-  std::vector<double> v(graph.columns, far<double>);
-  for (int64_t entry = 0; entry < graph.offsets[graph.rows]; ++entry) {
-    double& least = v[graph.targets[entry]];
-    least = std::min(least, pricing(graph.costs[entry]));
+bool solve_along_trend(Call& call, const Graph<Cost>& graph, const Pricing<double>& pricing,
+                       const SearchSpace<double>& space, RowAdder<Cost, double>& rival) {
+  const int64_t turn = int64_t{4} * graph.rows;
+  const auto rival_crawls = [&](int64_t patience) {
+    return rival.spread().matched < Spread::of_ring && !rival.add_while_quick(patience);
+  };
+  if (!rival_crawls(4 * turn)) return false;
+  const auto start = better_start(graph, pricing, fitted_row_terms(graph, pricing));
+  if (!start) return false;
+  const Mirrored warm(call, graph, pricing);
+  if (!warm.mirror.is_feasible()) return false;
+  warm.mirror.set_duals(start->u, start->v, warm.space.matching);
+  RowAdder adder(call, warm.graph, Mirrored::pricing, warm.space);
+  // A good fit wins early, so the rival's turns grow.
+  for (int64_t turns = 0; !adder.add_while_quick(turn); ++turns) {
+    if (!rival_crawls(turn * (1 + turns / 16))) return false;
   }
-  double gain = 0;
-  for (int32_t row = 0; row < graph.rows; ++row) {
-    double plain = far<double>;
-    double reduced = far<double>;
-    for (int64_t entry = graph.offsets[row]; entry < graph.offsets[row + 1]; ++entry) {
-      plain = std::min(plain, pricing(graph.costs[entry]));
-      reduced = std::min(reduced, pricing(graph.costs[entry]) - v[graph.targets[entry]]);
-    }
-    gain += v[row] + reduced - plain;
-  }
-  return gain > 0 ? std::optional(std::move(v)) : std::nullopt;
+  return SparseLists(warm.graph, Mirrored::pricing, warm.space).template is_precise<Cost>() &&
+         warm.mirror.answer(warm.space, space.matching);
 }
 
 template <class Cost>
@@ -242,14 +274,16 @@ Outcome solve_balanced(Call& call, const Graph<Cost>& graph, const Pricing<doubl
     return Outcome::infeasible;
   }
   const ClearSpace<double> clear{space, graph.rows, graph.columns};
-  if (const auto v = better_start(graph, pricing)) {
+  if (const auto start = better_start(graph, pricing, std::vector<double>(graph.rows))) {
     for_each(call, graph.rows, clear);
-    std::ranges::copy(*v, space.matching.v);
+    std::ranges::copy(start->v, space.matching.v);
   }
   RowAdder adder(call, graph, pricing, space);
   std::optional<Outcome> outcome = adder.add_while_quick(0);
-  // Round a ring, as in a band matrix, bids crawl and searches are cheap.
-  if (!outcome && adder.spread() < 1.03) outcome = adder.add_while_quick(int64_t{256} * graph.rows);
+  if (!outcome && adder.spread().all < Spread::of_ring) {
+    if (solve_along_trend(call, graph, pricing, space, adder)) return Outcome::solved;
+    outcome = adder.add_while_quick(int64_t{256} * graph.rows);
+  }
   if (outcome == Outcome::solved ? SparseLists(graph, pricing, space).template is_precise<Cost>()
                                  : solve_after_auction<Cost>(call, graph, pricing, space)) {
     return Outcome::solved;
@@ -261,19 +295,18 @@ Outcome solve_balanced(Call& call, const Graph<Cost>& graph, const Pricing<doubl
 template <class Cost>
 Outcome solve_unbalanced(Call& call, const Graph<Cost>& graph, const Pricing<double>& pricing,
                          const SearchSpace<double>& space) {
+  const int64_t turn = int64_t{4} * graph.rows;
   RowAdder cold(call, graph, pricing, space);
-  // Among points in a plane searches beat an auction, whose bids pass from neighbour to neighbour.
-  do {
-    if (const auto outcome = cold.add_while_quick(int64_t{4} * graph.rows)) return *outcome;
-  } while (cold.spread() <= 1.5);
+  if (const auto outcome = cold.add_while_quick(turn)) return *outcome;
+  if (solve_along_trend(call, graph, pricing, space, cold)) return Outcome::solved;
+  while (cold.spread().all <= Spread::of_plane) {
+    if (const auto outcome = cold.add_while_quick(turn)) return *outcome;
+  }
 
-  const Mirror mirror(call, PricedGraph::of(graph, pricing), pricing);
-  if (!mirror.is_feasible()) return Outcome::infeasible;
-  const Graph<double> balanced = mirror.graph();
-  Holdings holdings;
-  const auto solved = cleared_space<double>(call, balanced.rows, balanced.columns, holdings);
-  const bool is_done = solve_after_auction<Cost>(call, balanced, {1, 0, far<double>}, solved) &&
-                       mirror.answer(solved, space.matching);
+  const Mirrored warm(call, graph, pricing);
+  if (!warm.mirror.is_feasible()) return Outcome::infeasible;
+  const bool is_done = solve_after_auction<Cost>(call, warm.graph, Mirrored::pricing, warm.space) &&
+                       warm.mirror.answer(warm.space, space.matching);
   return is_done ? Outcome::solved : cold.add_all();
 }
 
