@@ -23,8 +23,9 @@ struct BoxTree : TreeShape {
   Node* nodes;
 };
 
+/// The fewer `queries` it is for, the less work a CPU puts into it.
 template <class T>
-BoxTree<T> build_tree(Call& call, const GridSearch<T>& search, Holdings& holdings);
+BoxTree<T> build_tree(Call& call, const GridSearch<T>& search, int64_t queries, Holdings& holdings);
 
 // The steps of building it.
 

@@ -11,10 +11,10 @@ namespace motes::search {
 namespace {
 
 template <class T>
-Array<int32_t, 1> kd_order_of(Call& call, const Cloud<T>& cloud, int dimensions) {
-  return kd_order(call, cloud.sets, dimensions, [=, at = cloud.coordinates](int64_t row, int axis) {
-    return at[row * dimensions + axis];
-  });
+Array<int32_t, 1> kd_order_of(Call& call, const Cloud<T>& cloud, int dimensions, int64_t parts) {
+  return kd_order(
+      call, cloud.sets, dimensions, parts,
+      [=, at = cloud.coordinates](int64_t row, int axis) { return at[row * dimensions + axis]; });
 }
 
 /// The tree of a problem's points, and its queries in packets.
@@ -24,11 +24,14 @@ class PacketSearch {
   PacketSearch(Call& call, const Problem<T>& problem)
       : problem_(problem),
         leaves_(leaves_for<TreeLeaves<T>>(call.isa())),
-        rows_(kd_order_of(call, problem.geometry.points, problem.geometry.dimensions)) {
+        parts_(problem.query_count() > few_packets * leaves_.packet_size
+                   ? parts_for(problem.query_count())
+                   : 1),
+        rows_(kd_order_of(call, problem.geometry.points, problem.geometry.dimensions, parts_)) {
     const PairGeometry<T>& geometry = problem.geometry;
     build_tree(call);
     if (problem.has_queries() && problem.point_count() > 8 * TreeShape::leaf_size) {
-      query_rows_ = kd_order_of(call, geometry.queries, geometry.dimensions);
+      query_rows_ = kd_order_of(call, geometry.queries, geometry.dimensions, unbounded<int64_t>);
     } else if (problem.has_queries()) {  // every packet sees most of the points anyway
       query_rows_ = call.scratch<int32_t>(problem.query_count());
       std::ranges::iota(query_rows_, 0);
@@ -55,7 +58,8 @@ class PacketSearch {
     const auto rooms = call.scratch<std::byte>(room * call.threads());
     const int32_t* const rows = problem_.has_queries() ? query_rows_.data() : rows_.data();
     call.parallel_ranges(
-        packets(), tree_.dimensions > 6 ? 1 : 32, [&](Range<int64_t> some, int worker) {
+        packets(), tree_.dimensions > 6 || parts_ < tree_.leaves ? 1 : 32,
+        [&](Range<int64_t> some, int worker) {
           for (int64_t number = some.begin; number < some.end; ++number) {
             const int32_t first = starts_[number];
             for (int64_t i = starts_[number + 1]; i < starts_[std::min(number + 2, packets())]; ++i)
@@ -71,6 +75,9 @@ class PacketSearch {
   }
 
  private:
+  /// These read all the points sooner than the points could be put in order.
+  static constexpr int64_t few_packets = 48;
+
   void build_tree(Call& call) {
     const TreeShape shape = TreeShape::of(problem_.point_count());
     const int64_t width = problem_.geometry.dimensions;
@@ -78,7 +85,15 @@ class PacketSearch {
     std::fill(coordinates_.begin() + shape.count * width, coordinates_.end(), T{0});
     boxes_ = call.scratch<T>(4 * shape.leaves * width);
     first_rows_ = call.scratch<int32_t>(2 * shape.leaves);
-    tree_ = {shape, width, rows_.data(), coordinates_.data(), boxes_.data(), first_rows_.data()};
+    // In many dimensions a small box rules out too little to be worth its test.
+    const int64_t scanned = std::min(parts_, shape.leaves / (width > 12 ? 8 : width > 5 ? 2 : 1));
+    tree_ = {shape,
+             width,
+             scanned,
+             rows_.data(),
+             coordinates_.data(),
+             boxes_.data(),
+             first_rows_.data()};
     for (int64_t level = shape.leaves; level > 0; level /= 2) {
       call.parallel_ranges(level, 1024, [&](Range<int64_t> nodes, int) {
         for (int64_t i = nodes.begin; i < nodes.end; ++i) fill_node(level + i);
@@ -107,6 +122,8 @@ class PacketSearch {
     }
     const Range points = tree_.points_below(node);
     for (int64_t i = points.begin; i < points.end; ++i) {
+      prefetch(problem_.geometry.points.coordinates +
+               rows_[std::min(i + 32, tree_.count - 1)] * width);
       const T* const point = problem_.geometry.points.coordinates + rows_[i] * width;
       for (int axis = 0; axis < width; ++axis) coordinates_[i * width + axis] = point[axis];
       enclose(point, point, rows_[i]);
@@ -115,6 +132,7 @@ class PacketSearch {
 
   Problem<T> problem_;
   TreeLeaves<T> leaves_;
+  int64_t parts_;
   Array<int32_t, 1> rows_, query_rows_, first_rows_;
   Array<T, 1> coordinates_, boxes_;
   PointTree<T> tree_{};

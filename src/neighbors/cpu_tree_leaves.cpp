@@ -104,12 +104,6 @@ class Ruler {
   } left_out_{};
 };
 
-/// In many dimensions a small box rules out too little to be worth its test.
-template <class T>
-MOTES_SHARED int64_t first_scanned_node(const PointTree<T>& tree) {
-  return tree.leaves / (tree.dimensions > 12 ? 8 : tree.dimensions > 5 ? 2 : 1);
-}
-
 template <class T>
 Sighting* within(const PointTree<T>& tree, const Packet<T>& packet, Sighting* sightings) {
   Vec<T> scale{};
@@ -124,7 +118,7 @@ Sighting* within(const PointTree<T>& tree, const Packet<T>& packet, Sighting* si
     const auto number = static_cast<int64_t>(node);
     if (ruler.points_below(number).size() > 0 &&
         simd::less_equal(ruler.bound(number), limit) != 0) {
-      if (number < first_scanned_node(tree)) {
+      if (number < tree.first_scanned_node) {
         node *= 2;
         continue;
       }
@@ -187,7 +181,7 @@ MOTES_SHARED void walk_nearest_first(const PointTree<T>& tree, const Ruler<T, Kn
     const Offers<T> hope{bound, simd::broadcast<Row<T>>(tree.first_rows[node])};
     const Mask askers = simd::sign_bits(hope.precede(best[k - 1]));
     if (askers == 0 || ruler.points_below(node).size() <= 0) continue;
-    if (node >= first_scanned_node(tree)) {
+    if (node >= tree.first_scanned_node) {
       ruler.scan(node, best[k - 1].squares, [&](Row<T> row, Vec<T> squares) MOTES_INLINE {
         insert<T>(best, k, {squares, simd::broadcast(row)});
       });

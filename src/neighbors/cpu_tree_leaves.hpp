@@ -12,6 +12,8 @@ namespace motes::search {
 template <class T>
 struct PointTree : TreeShape {
   int64_t dimensions;
+  /// From this one on, a node's points are tested, and not its children.
+  int64_t first_scanned_node;
   /// In the tree's order. The coordinates are padded to a whole leaf.
   const int32_t* rows;
   const T* coordinates;

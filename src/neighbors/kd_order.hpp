@@ -36,8 +36,36 @@ struct KeyedRow {
   }
 };
 
-/// Moves the least items before `middle`. It is thrice as fast as std::nth_element, since it does
-/// not branch on them.
+/// As std::partition, but with no branch on the items.
+template <class Item>
+Item* partition_below(Item limit, Item* begin, Item* end) {
+  // A block at each end marks its strays, and they trade places.
+  constexpr int block = 32;
+  const auto marks_below = [&](const Item* items) {
+    uint32_t marks = 0;
+    for (int i = block - 1; i >= 0; --i) marks = 2 * marks + (items[i] < limit ? 1 : 0);
+    return marks;
+  };
+  for (uint32_t left = 0, right = 0; end - begin >= 2 * block;) {
+    if (left == 0) left = ~marks_below(begin);
+    if (right == 0) right = marks_below(end - block);
+    for (; left != 0 && right != 0; left &= left - 1, right &= right - 1) {
+      std::swap(begin[std::countr_zero(left)], end[std::countr_zero(right) - block]);
+    }
+    begin += left == 0 ? block : 0;
+    end -= right == 0 ? block : 0;
+  }
+  for (Item* next = begin; next < end; ++next) {
+    // Field by field, since loading a whole item that was just stored in pieces stalls.
+    const Item item{std::exchange(next->key, begin->key), std::exchange(next->row, begin->row)};
+    begin->key = item.key;
+    begin->row = item.row;
+    begin += item < limit ? 1 : 0;
+  }
+  return begin;
+}
+
+/// Moves the least items before `middle`. It is several times as fast as std::nth_element.
 template <class Item>
 void divide_at(Item* begin, Item* middle, Item* end) {
   for (int rounds_left = 48; begin < middle && middle < end; --rounds_left) {
@@ -56,12 +84,7 @@ void divide_at(Item* begin, Item* middle, Item* end) {
       }
     }
     const Item limit = std::exchange(*pivot, end[-1]);
-    Item* border = begin;
-    for (Item* next = begin; next < end - 1; ++next) {
-      const Item item = std::exchange(*next, *border);
-      *border = item;
-      border += item < limit ? 1 : 0;
-    }
+    Item* const border = partition_below(limit, begin, end - 1);
     end[-1] = *border;
     *border = limit;
     if (border < middle) {
@@ -72,10 +95,16 @@ void divide_at(Item* begin, Item* middle, Item* end) {
   }
 }
 
-/// Splits each node across its widest axis, given `coordinate(row, axis)`. Rows stay within their
-/// set, and among equal points the lower rows come first.
+/// Each halving reads all the points again, which stops paying at about a part for each query.
+inline int64_t parts_for(int64_t queries) {
+  return static_cast<int64_t>(std::bit_ceil<uint64_t>(queries));
+}
+
+/// Splits each node across its widest axis, given `coordinate(row, axis)`, down to the leaves or to
+/// that many `parts`. Rows stay within their set, and among equal points the lower rows come first.
 template <class Coordinate>
-Array<int32_t, 1> kd_order(Call& call, const Sets& sets, int axes, Coordinate coordinate) {
+Array<int32_t, 1> kd_order(Call& call, const Sets& sets, int axes, int64_t parts,
+                           Coordinate coordinate) {
   using T = decltype(coordinate(0, 0));
   const TreeShape shape = TreeShape::of(sets.rows);
   const auto items = call.scratch<KeyedRow<T>>(sets.rows);
@@ -108,11 +137,11 @@ Array<int32_t, 1> kd_order(Call& call, const Sets& sets, int axes, Coordinate co
   // Level by level at first, and then by whole subtrees, which stay in the cache.
   constexpr int64_t subtree_leaves = 256;
   const int64_t subtrees = ceil_div(shape.leaves, subtree_leaves);
-  for (int64_t level = 1; level < subtrees; level *= 2)
+  for (int64_t level = 1; level < std::min(subtrees, parts); level *= 2)
     call.parallel_for(level, [&](int64_t i, int) { split(level + i); });
   call.parallel_for(subtrees, [&](int64_t i, int) {
-    for (int64_t first = subtrees + i, width = 1; first < shape.leaves; first *= 2, width *= 2) {
-      for (int64_t node = first; node < first + width; ++node) split(node);
+    for (int64_t width = 1; subtrees * width < std::min(shape.leaves, parts); width *= 2) {
+      for (int64_t j = 0; j < width; ++j) split((subtrees + i) * width + j);
     }
   });
 

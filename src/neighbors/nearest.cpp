@@ -120,7 +120,7 @@ void find_in_grid_and_tree(Call& call, Problem<T> problem, const std::optional<C
     rows.open_count = open_counts.data() + 1;  // the tree counts its own failures
     Holdings holdings;
     for_each(call, sites,
-             FindInTree<T>{grid, build_tree(call, grid, holdings), rows,
+             FindInTree<T>{grid, build_tree(call, grid, open, holdings), rows,
                            safe_scale(call, problem, longest),
                            call.on_gpu() ? call.stop_flag() : nullptr},
              16);

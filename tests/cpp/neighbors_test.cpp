@@ -218,6 +218,43 @@ TEST_P(NeighborSearch, FindsTheNearest) {
   });
 }
 
+TEST_P(NeighborSearch, ServesFewQueriesAmongManyPoints) {
+  for_each_case(8, [&] {
+    const int d = pick({3, 5});
+    const int k = pick({1, 7});
+    const bool has_repeats = one_in(3);
+    const auto clumped = [&](int count) {
+      std::vector<double> values(std::int64_t{count} * d);
+      for (double& value : values) {
+        value = has_repeats ? between(0, 9) : std::round(std::pow(normal(), 3) * 1024) / 1024;
+      }
+      return values;
+    };
+    constexpr double radius = 1.0 / 16;
+    const std::vector<double> cloud = clumped(between(10'000, 20'000));
+    const std::vector<double> queries = clumped(pick({1, 30, 220, 450}));
+    const auto points = place_rows(cloud, d);
+    const auto placed = place_rows(queries, d);
+    const auto found = fetch(nearest(points, k, {.queries = placed}, context).indices);
+    const auto counts = fetch(count_neighbors(points, radius, {.queries = placed}, context));
+
+    std::vector<std::pair<double, int>> squares(cloud.size() / d);  // exact, on this grid
+    for (std::size_t query = 0; query < counts.size(); ++query) {
+      for (int point = 0; point < std::ssize(squares); ++point) {
+        squares[point] = {0, point};
+        for (int axis = 0; axis < d; ++axis) {
+          squares[point].first += std::pow(cloud[point * d + axis] - queries[query * d + axis], 2);
+        }
+      }
+      ASSERT_EQ(counts[query], std::ranges::count_if(squares, [&](const auto& one) {
+                  return one.first <= radius * radius;
+                }));
+      std::ranges::partial_sort(squares, squares.begin() + k);
+      for (int j = 0; j < k; ++j) ASSERT_EQ(found[query * k + j], squares[j].second);
+    }
+  });
+}
+
 TEST_P(NeighborSearch, FindsTheNearestFromAfarAndAmongRepeats) {
   std::vector<double> line(3000, 7);
   line.insert(line.end(), {8, 9});
