@@ -8,10 +8,12 @@
 
 namespace motes::matching {
 
-/// Calls `visit(row, column, price)` for each, row by row.
+/// Calls `visit(row, column, price)` for the entries that could be matched, row by row.
 template <class Cost, class Visit>
-void for_each_edge(const Graph<Cost>& graph, const Pricing<double>& pricing, Visit visit) {
+void for_each_edge(Call& call, const Graph<Cost>& graph, const Pricing<double>& pricing,
+                   Visit visit) {
   for (int32_t row = 0; row < graph.rows; ++row) {
+    if (row % 65536 == 0) call.checkpoint();
     for (int64_t entry = graph.offsets[row]; entry < graph.offsets[row + 1]; ++entry) {
       const double price = pricing(graph.costs[entry]);
       if (price < far<double> && price <= pricing.limit) visit(row, graph.targets[entry], price);
@@ -32,10 +34,10 @@ struct PricedGraph {
   }
 
   template <class Cost>
-  static PricedGraph of(const Graph<Cost>& graph, const Pricing<double>& pricing) {
+  static PricedGraph of(Call& call, const Graph<Cost>& graph, const Pricing<double>& pricing) {
     PricedGraph priced{graph.columns};
     priced.offsets.resize(graph.rows + 1);
-    for_each_edge(graph, pricing, [&](int32_t row, int32_t column, double price) {
+    for_each_edge(call, graph, pricing, [&](int32_t row, int32_t column, double price) {
       priced.targets.push_back(column);
       priced.prices.push_back(price);
       ++priced.offsets[row + 1];

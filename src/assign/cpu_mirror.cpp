@@ -32,7 +32,7 @@ Mirror::Mirror(Call& call, PricedGraph original, const Pricing<double>& pricing)
 void Mirror::build_doubled() {
   const int32_t rows = original_.rows();
   const int32_t columns = original_.columns;
-  const auto for_each_edge = [&](auto visit) {
+  const auto for_each_doubled_edge = [&](auto visit) {
     for (int32_t row = 0; row < rows; ++row) {
       for (int64_t entry = original_.offsets[row]; entry < original_.offsets[row + 1]; ++entry) {
         const int32_t column = original_.targets[entry];
@@ -51,11 +51,11 @@ void Mirror::build_doubled() {
   doubled_.columns = rows + columns;
   std::vector<int64_t>& offsets = doubled_.offsets;
   offsets.assign(doubled_.columns + 1, 0);
-  for_each_edge([&](int32_t row, int32_t, double) { ++offsets[row]; });
+  for_each_doubled_edge([&](int32_t row, int32_t, double) { ++offsets[row]; });
   std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
   doubled_.targets.resize(offsets.back());
   doubled_.prices.resize(offsets.back());
-  for_each_edge([&](int32_t row, int32_t column, double price) {
+  for_each_doubled_edge([&](int32_t row, int32_t column, double price) {
     doubled_.targets[--offsets[row]] = column;
     doubled_.prices[offsets[row]] = price;
   });

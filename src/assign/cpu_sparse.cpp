@@ -141,7 +141,7 @@ struct Spread {
   static constexpr double of_plane = 1.5;
 
   double all;
-  double matched;
+  double matched;  // not counting free columns
 };
 
 /// Adds the free rows in order, and can stop when that proves slow.
@@ -174,7 +174,7 @@ class RowAdder {
 
   Outcome add_all() { return add_while_quick(unbounded<int64_t>).value_or(Outcome::infeasible); }
 
-  /// Of the rows nearest the last one.
+  /// The patch is the rows nearest the one that was added last.
   Spread spread() const {
     const int64_t nearest = std::max(graph_.rows / 32, largest_small_component);
     std::vector<int32_t> rows{free_rows_[next_ - 1]};
@@ -229,7 +229,7 @@ struct Mirrored {
 
   template <class Cost>
   Mirrored(Call& call, const Graph<Cost>& original, const Pricing<double>& original_pricing)
-      : mirror(call, PricedGraph::of(original, original_pricing), original_pricing),
+      : mirror(call, PricedGraph::of(call, original, original_pricing), original_pricing),
         graph(mirror.graph()),
         space(cleared_space<double>(call, graph.rows, graph.columns, holdings)) {}
 
@@ -246,21 +246,24 @@ template <class Cost>
 bool solve_along_trend(Call& call, const Graph<Cost>& graph, const Pricing<double>& pricing,
                        const SearchSpace<double>& space, RowAdder<Cost, double>& rival) {
   const int64_t turn = int64_t{4} * graph.rows;
-  const auto rival_crawls = [&](int64_t patience) {
+  const auto rival_fails_to_finish = [&](int64_t patience) {
     return rival.spread().matched < Spread::of_ring && !rival.add_while_quick(patience);
   };
-  if (!rival_crawls(4 * turn)) return false;
-  const auto start = better_start(graph, pricing, fitted_row_terms(graph, pricing));
+  if (!rival_fails_to_finish(4 * turn)) return false;
+  const auto start = better_start(call, graph, pricing, fitted_row_terms(call, graph, pricing));
   if (!start) return false;
   const Mirrored warm(call, graph, pricing);
   if (!warm.mirror.is_feasible()) return false;
   warm.mirror.set_duals(start->u, start->v, warm.space.matching);
   RowAdder adder(call, warm.graph, Mirrored::pricing, warm.space);
+  std::optional<Outcome> outcome = adder.add_while_quick(turn);
   // A good fit wins early, so the rival's turns grow.
-  for (int64_t turns = 0; !adder.add_while_quick(turn); ++turns) {
-    if (!rival_crawls(turn * (1 + turns / 16))) return false;
+  for (int64_t turns = 0; !outcome; ++turns) {
+    if (!rival_fails_to_finish(turn * (1 + turns / 16))) return false;
+    outcome = adder.add_while_quick(turn);
   }
-  return SparseLists(warm.graph, Mirrored::pricing, warm.space).template is_precise<Cost>() &&
+  return outcome == Outcome::solved &&
+         SparseLists(warm.graph, Mirrored::pricing, warm.space).template is_precise<Cost>() &&
          warm.mirror.answer(warm.space, space.matching);
 }
 
@@ -274,7 +277,7 @@ Outcome solve_balanced(Call& call, const Graph<Cost>& graph, const Pricing<doubl
     return Outcome::infeasible;
   }
   const ClearSpace<double> clear{space, graph.rows, graph.columns};
-  if (const auto start = better_start(graph, pricing, std::vector<double>(graph.rows))) {
+  if (const auto start = better_start(call, graph, pricing, std::vector<double>(graph.rows))) {
     for_each(call, graph.rows, clear);
     std::ranges::copy(start->v, space.matching.v);
   }

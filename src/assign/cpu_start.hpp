@@ -10,7 +10,7 @@
 
 namespace motes::matching {
 
-/// Feasible ones.
+/// No price is below the sum of its row's and its column's.
 struct Duals {
   std::vector<double> u;
   std::vector<double> v;
@@ -22,20 +22,21 @@ struct Duals {
 /// Goes through the lines breadth first, and gives each the mean of what its prices leave over the
 /// terms of earlier ones.
 template <class Cost>
-std::vector<double> fitted_row_terms(const Graph<Cost>& graph, const Pricing<double>& pricing) {
+std::vector<double> fitted_row_terms(Call& call, const Graph<Cost>& graph,
+                                     const Pricing<double>& pricing) {
   struct Edge {
     int32_t line;  // columns are numbered after rows
     double price;
   };
   const int32_t lines = graph.rows + graph.columns;
   std::vector<int64_t> starts(lines + 1);
-  for_each_edge(graph, pricing, [&](int32_t row, int32_t column, double) {
+  for_each_edge(call, graph, pricing, [&](int32_t row, int32_t column, double) {
     ++starts[row];
     ++starts[graph.rows + column];
   });
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
   std::vector<Edge> edges(starts.back());
-  for_each_edge(graph, pricing, [&](int32_t row, int32_t column, double price) {
+  for_each_edge(call, graph, pricing, [&](int32_t row, int32_t column, double price) {
     edges[--starts[row]] = {graph.rows + column, price};
     edges[--starts[graph.rows + column]] = {row, price};
   });
@@ -49,6 +50,7 @@ std::vector<double> fitted_row_terms(const Graph<Cost>& graph, const Pricing<dou
     votes[root] = 1;
     queue.assign({root});
     for (std::size_t next = 0; next < queue.size(); ++next) {
+      if (next % 65536 == 65535) call.checkpoint();
       const int32_t line = queue[next];
       terms[line] /= std::exchange(votes[line], decided);
       for (int64_t edge = starts[line]; edge < starts[line + 1]; ++edge) {
@@ -66,26 +68,30 @@ std::vector<double> fitted_row_terms(const Graph<Cost>& graph, const Pricing<dou
   return terms;
 }
 
-/// Gives each column its least price over `row_terms`. Returns nothing unless that bounds the total
-/// more closely than columns at zero do.
-template <class Cost>
-std::optional<Duals> better_start(const Graph<Cost>& graph, const Pricing<double>& pricing,
-                                  const std::vector<double>& row_terms) {
-  std::vector<double> v(graph.columns, far<double>);
-  for_each_edge(graph, pricing, [&](int32_t row, int32_t column, double price) {
-    v[column] = std::min(v[column], price - row_terms[row]);
-  });
-  // The dearest columns are spare, and must be at zero.
+/// The dearest columns are taken to be the spare ones. One that no row can take is `far`.
+inline void put_spare_columns_at_zero(std::vector<double>& v, int64_t rows) {
   std::vector<double> usable = v;
   std::erase(usable, far<double>);
-  if (usable.empty()) return std::nullopt;
-  const auto last_needed = usable.begin() + std::min<int64_t>(graph.rows, std::ssize(usable)) - 1;
+  const auto last_needed = usable.begin() + std::min(rows, std::ssize(usable)) - 1;
   std::ranges::nth_element(usable, last_needed);
   for (double& dual : v) dual = std::min(dual - *last_needed, 0.0);
+}
+
+/// Gives each column its least price over `row_terms`. Returns nothing unless that bounds the total
+/// more closely than columns at zero do. Some entry must be one that could be matched.
+template <class Cost>
+std::optional<Duals> better_start(Call& call, const Graph<Cost>& graph,
+                                  const Pricing<double>& pricing,
+                                  const std::vector<double>& row_terms) {
+  std::vector<double> v(graph.columns, far<double>);
+  for_each_edge(call, graph, pricing, [&](int32_t row, int32_t column, double price) {
+    v[column] = std::min(v[column], price - row_terms[row]);
+  });
+  if (!is_balanced(graph.rows, graph.columns, pricing)) put_spare_columns_at_zero(v, graph.rows);
 
   const auto with_rows = [&](std::vector<double> columns) {
     std::vector<double> u(graph.rows, pricing.limit);
-    for_each_edge(graph, pricing, [&](int32_t row, int32_t column, double price) {
+    for_each_edge(call, graph, pricing, [&](int32_t row, int32_t column, double price) {
       u[row] = std::min(u[row], price - columns[column]);
     });
     return Duals{std::move(u), std::move(columns)};

@@ -189,12 +189,12 @@ MOTES_SHARED Plan make_plan(Survey<Cost> survey, const Goal& goal, int64_t rows,
   const bool has_gaps = !complete || survey.plus_infinity || survey.minus_infinity;
   // With gaps, a dual can be the sum of a path through every row.
   const double path_edges = has_gaps ? static_cast<double>(rows + 1) : 1;
-  const double magnitude =
-      std::max(std::max(std::abs(static_cast<double>(survey.least)),
-                        std::abs(static_cast<double>(survey.most))),
-               goal.has_limit && has_gaps ? std::abs(goal.limit) / path_edges : 0);
+  const double magnitude = std::max(std::abs(static_cast<double>(survey.least)),
+                                    std::abs(static_cast<double>(survey.most)));
   if constexpr (std::is_integral_v<Cost>) {
-    if (has_gaps ? magnitude * path_edges > 0x1p49 : magnitude > narrow_integers) {
+    const double reach =
+        std::max(magnitude * path_edges, goal.has_limit ? std::abs(goal.limit) : 0);
+    if (has_gaps ? reach > 0x1p49 : magnitude > narrow_integers) {
       return plan_wide(survey, goal, path_edges);
     }
   }

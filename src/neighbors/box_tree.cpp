@@ -27,29 +27,27 @@ Array<int32_t, 1> order_along_curve(Call& call, const GridSearch<T>& search) {
 }
 
 template <class T>
-Array<int32_t, 1> order_on_cpu(Call& call, const GridSearch<T>& search, int64_t queries) {
+Array<int32_t, 1> order_on_cpu(Call& call, const GridSearch<T>& search) {
   const Sets& sets = search.geometry.points.sets;
   const auto points = call.scratch<typename BoxTree<T>::Point>(sets.rows);
   call.parallel_ranges(sets.rows, light_grain, [&](Range<int64_t> rows, int) {
     for (int64_t row = rows.begin; row < rows.end; ++row)
       points[row] = point_inside_cell(search, row);
   });
-  return kd_order(call, sets, 3, parts_for(queries),
+  return kd_order(call, sets, 3, unbounded<int64_t>,
                   [&](int64_t row, int axis) { return points[row].at[axis]; });
 }
 
 }  // namespace
 
 template <class T>
-BoxTree<T> build_tree(Call& call, const GridSearch<T>& search, int64_t queries,
-                      Holdings& holdings) {
+BoxTree<T> build_tree(Call& call, const GridSearch<T>& search, Holdings& holdings) {
   using Tree = BoxTree<T>;
   const Sets& sets = search.geometry.points.sets;
   const TreeShape shape = TreeShape::of(sets.rows);
   const Tree tree{shape, holdings.allocate<typename Tree::Point>(call, sets.rows),
                   holdings.allocate<typename Tree::Node>(call, 2 * shape.leaves)};
-  const auto order =
-      call.on_gpu() ? order_along_curve(call, search) : order_on_cpu(call, search, queries);
+  const auto order = call.on_gpu() ? order_along_curve(call, search) : order_on_cpu(call, search);
   for_each(call, sets.rows, FillPoints<T>{search, order.data(), tree.points});
   for (int64_t level = shape.leaves; level > 0; level /= 2) {
     for_each(call, level, FillNodes<T>{tree, level}, 2048);
@@ -57,7 +55,7 @@ BoxTree<T> build_tree(Call& call, const GridSearch<T>& search, int64_t queries,
   return tree;
 }
 
-template BoxTree<float> build_tree(Call&, const GridSearch<float>&, int64_t, Holdings&);
-template BoxTree<double> build_tree(Call&, const GridSearch<double>&, int64_t, Holdings&);
+template BoxTree<float> build_tree(Call&, const GridSearch<float>&, Holdings&);
+template BoxTree<double> build_tree(Call&, const GridSearch<double>&, Holdings&);
 
 }  // namespace motes::search

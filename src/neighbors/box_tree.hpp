@@ -23,9 +23,8 @@ struct BoxTree : TreeShape {
   Node* nodes;
 };
 
-/// The fewer `queries` it is for, the less work a CPU puts into it.
 template <class T>
-BoxTree<T> build_tree(Call& call, const GridSearch<T>& search, int64_t queries, Holdings& holdings);
+BoxTree<T> build_tree(Call& call, const GridSearch<T>& search, Holdings& holdings);
 
 // The steps of building it.
 

@@ -24,9 +24,7 @@ class PacketSearch {
   PacketSearch(Call& call, const Problem<T>& problem)
       : problem_(problem),
         leaves_(leaves_for<TreeLeaves<T>>(call.isa())),
-        parts_(problem.query_count() > few_packets * leaves_.packet_size
-                   ? parts_for(problem.query_count())
-                   : 1),
+        parts_(parts_for(problem.query_count())),
         rows_(kd_order_of(call, problem.geometry.points, problem.geometry.dimensions, parts_)) {
     const PairGeometry<T>& geometry = problem.geometry;
     build_tree(call);
@@ -75,8 +73,12 @@ class PacketSearch {
   }
 
  private:
-  /// These read all the points sooner than the points could be put in order.
-  static constexpr int64_t few_packets = 48;
+  /// Each halving reads all the points again, which stops paying at about a part for each query.
+  /// A few packets test every point in less time than any useful number of halvings takes.
+  int64_t parts_for(int64_t queries) const {
+    if (queries <= 48 * int64_t{leaves_.packet_size}) return 1;
+    return static_cast<int64_t>(std::bit_ceil<uint64_t>(queries));
+  }
 
   void build_tree(Call& call) {
     const TreeShape shape = TreeShape::of(problem_.point_count());
@@ -86,7 +88,9 @@ class PacketSearch {
     boxes_ = call.scratch<T>(4 * shape.leaves * width);
     first_rows_ = call.scratch<int32_t>(2 * shape.leaves);
     // In many dimensions a small box rules out too little to be worth its test.
-    const int64_t scanned = std::min(parts_, shape.leaves / (width > 12 ? 8 : width > 5 ? 2 : 1));
+    const int64_t smallest = shape.leaves / (width > 12 ? 8 : width > 5 ? 2 : 1);
+    // Within a part, large boxes still rule out points that came in some order.
+    const int64_t scanned = std::min(smallest, std::max(parts_, shape.leaves / 16));
     tree_ = {shape,
              width,
              scanned,

@@ -152,8 +152,7 @@ struct Offers {
 template <class T>
 MOTES_SHARED void insert(Offers<T>* best, int k, Offers<T> offers) {
   constexpr int stretch = 16;  // that is worth passing through without looking
-  for (int place = k - 1;
-       place >= 0 && simd::less_equal(offers.squares, best[place].squares) != 0;) {
+  for (int place = k - 1; place >= 0 && simd::sign_bits(offers.precede(best[place])) != 0;) {
     Offers<T> held = best[place];
     held.take_where(offers.precede(held), offers);
     for (const int last = std::max(place - stretch, -1); place > last; --place) {

@@ -95,13 +95,8 @@ void divide_at(Item* begin, Item* middle, Item* end) {
   }
 }
 
-/// Each halving reads all the points again, which stops paying at about a part for each query.
-inline int64_t parts_for(int64_t queries) {
-  return static_cast<int64_t>(std::bit_ceil<uint64_t>(queries));
-}
-
 /// Splits each node across its widest axis, given `coordinate(row, axis)`, down to the leaves or to
-/// that many `parts`. Rows stay within their set, and among equal points the lower rows come first.
+/// that many `parts`. Rows stay within their set, and a split puts equal points in row order.
 template <class Coordinate>
 Array<int32_t, 1> kd_order(Call& call, const Sets& sets, int axes, int64_t parts,
                            Coordinate coordinate) {

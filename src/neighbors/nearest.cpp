@@ -116,11 +116,16 @@ void find_in_grid_and_tree(Call& call, Problem<T> problem, const std::optional<C
   }
 
   const int64_t open = suits_grid ? call.read(rows.open_count) : queries;
-  if (open > 0) {
+  const bool suits_shallow_tree =
+      !call.on_gpu() && !cell && k <= most_in_packets && 64 * queries <= problem.point_count();
+  if (open > 0 && suits_shallow_tree) {
+    nearest_in_packets(call, problem, k, safe_scale(call, problem), found.indices.data(),
+                       found.distances.data());
+  } else if (open > 0) {
     rows.open_count = open_counts.data() + 1;  // the tree counts its own failures
     Holdings holdings;
     for_each(call, sites,
-             FindInTree<T>{grid, build_tree(call, grid, open, holdings), rows,
+             FindInTree<T>{grid, build_tree(call, grid, holdings), rows,
                            safe_scale(call, problem, longest),
                            call.on_gpu() ? call.stop_flag() : nullptr},
              16);

@@ -146,9 +146,13 @@ TEST_P(Assign, MakesTheMostMatchesAmongEqualCosts) {
 
 TEST_P(Assign, TakesAHugeLimitAsNone) {
   for_each_case(40, [&] {
-    const Table table = random_table(between(1, 45), between(1, 45), 0.9);
+    Table table = random_table(between(1, 45), between(1, 45), 0.9);
+    const Real scale = pick({1.0, 1.0, 0x1p-1010});
+    for (auto& row : table.cost) {
+      for (Real& cost : row) cost *= scale;
+    }
     const Solution most(assign(place_sparse<double>(table, false), {.partial = true}, context));
-    const AssignOptions options{.cost_limit = pick({1e12, 1e18, 1e300})};
+    const AssignOptions options{.cost_limit = pick({1e12, 1e18, 1e300, 1.7e308})};
     for (const Solution& found :
          {Solution(assign(place_sparse<double>(table, false), options, context)),
           Solution(assign(place_table<double>(table, options), options, context))}) {
