@@ -74,9 +74,10 @@ class PacketSearch {
 
  private:
   /// Each halving reads all the points again, which stops paying at about a part for each query.
-  /// A few packets test every point in less time than any useful number of halvings takes.
-  int64_t parts_for(int64_t queries) const {
-    if (queries <= 48 * int64_t{leaves_.packet_size}) return 1;
+  /// A few dozen packets test every point sooner than any useful number of halvings. The order of
+  /// a list follows from this, so it must not depend on the instruction set.
+  static int64_t parts_for(int64_t queries) {
+    if (queries <= (sizeof(T) == 4 ? 400 : 200)) return 1;
     return static_cast<int64_t>(std::bit_ceil<uint64_t>(queries));
   }
 
