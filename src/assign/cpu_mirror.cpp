@@ -12,8 +12,7 @@ Mirror::Mirror(Call& call, PricedGraph original, const Pricing<double>& pricing)
       is_crowded_(original_.rows()),
       is_scarce_(original_.columns) {
   const auto [least, most] = std::ranges::minmax(original_.prices);
-  constexpr double high = 256;  // in ranges of the prices, which duals seldom exceed
-  makes_most_matches_ = pricing.limit > most + high * (most - least);
+  makes_most_matches_ = is_high_limit(pricing.limit, least, most);
   if (makes_most_matches_) {
     RowMatcher matcher(original_.rows(), original_.columns, original_.offsets.data(),
                        original_.targets.data());

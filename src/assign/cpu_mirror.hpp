@@ -10,6 +10,11 @@
 
 namespace motes::matching {
 
+/// Whether a limit lies beyond where the duals of prices from `least` to `most` usually get.
+inline bool is_high_limit(double limit, double least, double most) {
+  return limit > most + 256 * (most - least);
+}
+
 class Mirror {
  public:
   /// The graph must have entries. Of the pricing, only the limit and its surplus matter.

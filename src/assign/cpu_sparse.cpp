@@ -142,6 +142,8 @@ struct Spread {
 
   double all;
   double matched;  // not counting free columns
+
+  bool is_plane() const { return all <= of_plane && matched >= of_ring; }
 };
 
 /// Adds the free rows in order, and can stop when that proves slow.
@@ -286,6 +288,8 @@ Outcome solve_balanced(Call& call, const Graph<Cost>& graph, const Pricing<doubl
   if (!outcome && adder.spread().all < Spread::of_ring) {
     if (solve_along_trend(call, graph, pricing, space, adder)) return Outcome::solved;
     outcome = adder.add_while_quick(int64_t{256} * graph.rows);
+  } else if (!outcome && adder.spread().all <= Spread::of_plane) {
+    outcome = adder.add_while_quick(int64_t{4} * graph.rows);  // enough where ties abound
   }
   if (outcome == Outcome::solved ? SparseLists(graph, pricing, space).template is_precise<Cost>()
                                  : solve_after_auction<Cost>(call, graph, pricing, space)) {
@@ -295,6 +299,16 @@ Outcome solve_balanced(Call& call, const Graph<Cost>& graph, const Pricing<doubl
   return RowAdder(call, graph, pricing, space).add_all();
 }
 
+/// Whether a limit is likely to leave no line out, so that the problem needs no mirror image.
+template <class Cost>
+bool is_balanced_in_effect(Call& call, const Graph<Cost>& graph, const Pricing<double>& pricing) {
+  if (graph.rows != graph.columns) return false;
+  Survey<double> prices;
+  for_each_edge(call, graph, pricing, [&](int32_t, int32_t, double price) { prices.add(price); });
+  return is_high_limit(pricing.limit, prices.least, prices.most) &&
+         RowMatcher(graph.rows, graph.columns, graph.offsets, graph.targets).matches_all(call);
+}
+
 template <class Cost>
 Outcome solve_unbalanced(Call& call, const Graph<Cost>& graph, const Pricing<double>& pricing,
                          const SearchSpace<double>& space) {
@@ -302,8 +316,11 @@ Outcome solve_unbalanced(Call& call, const Graph<Cost>& graph, const Pricing<dou
   RowAdder cold(call, graph, pricing, space);
   if (const auto outcome = cold.add_while_quick(turn)) return *outcome;
   if (solve_along_trend(call, graph, pricing, space, cold)) return Outcome::solved;
-  while (cold.spread().all <= Spread::of_plane) {
-    if (const auto outcome = cold.add_while_quick(turn)) return *outcome;
+  // In a plane, an auction pays only if the mirror image does not double it.
+  if (!(cold.spread().is_plane() && is_balanced_in_effect(call, graph, pricing))) {
+    while (cold.spread().all <= Spread::of_plane) {
+      if (const auto outcome = cold.add_while_quick(turn)) return *outcome;
+    }
   }
 
   const Mirrored warm(call, graph, pricing);

@@ -44,18 +44,22 @@ class AssignSparse : public AssignCases {
     return pairs;
   }
 
-  /// A band whose costs rise along it, so that each search could cross all the rows before it.
+  /// A band or a grid whose costs rise along it, so that each search could cross all the rows
+  /// before it.
   template <class Cost>
-  Pairs<Cost> band_with_trend() {
+  Pairs<Cost> local_with_trend() {
     const int rows = between(3000, 4500);
     Pairs<Cost> pairs{{rows, rows + pick({0, 0, 3, -3})}};
-    const int reach = pick({3, 5});
+    const auto steps = pick<std::vector<int>>({{-3, -2, -1, 0, 1, 2, 3},
+                                               {-5, -4, -3, -2, -1, 0, 1, 2, 3, 4, 5},
+                                               {-60, -3, -1, 0, 1, 60}});
     const int row_slope = between(-1, 1);
     const int column_slope = pick({-1, 1, 2});
     const bool has_ties = std::is_integral_v<Cost> || one_in(2);
     for (int row = 0; row < rows; ++row) {
-      const int end = std::min<int>(row + reach + 1, static_cast<int>(pairs.shape[1]));
-      for (int column = std::max(row - reach, 0); column < end; ++column) {
+      for (const int step : steps) {
+        const int column = row + step;
+        if (column < 0 || column >= pairs.shape[1]) continue;
         const double noise = has_ties ? between(1, 3) : normal();
         pairs.add(row, column, static_cast<Cost>(row_slope * row + column_slope * column + noise));
       }
@@ -116,10 +120,10 @@ TEST_P(AssignSparse, CertifiesLargeProblems) {
   });
 }
 
-TEST_P(AssignSparse, CertifiesBandsWithTrends) {
-  for_each_typed_case(24, [&]<class Cost>() {
+TEST_P(AssignSparse, CertifiesBandsAndGridsWithTrends) {
+  for_each_typed_case(40, [&]<class Cost>() {
     AssignOptions options{.maximize = one_in(2)};
-    const Pairs<Cost> pairs = band_with_trend<Cost>();
+    const Pairs<Cost> pairs = local_with_trend<Cost>();
     if (one_in(2)) {
       const auto [least, most] = std::ranges::minmax(pairs.costs);
       const double share = pick({0.9, 2.0, 300.0, 1e7});
