@@ -14,6 +14,13 @@ cmake -S "$source/tests/consumer" -B consumer -G Ninja -DCMAKE_PREFIX_PATH="$PWD
 cmake --build consumer
 consumer/consumer
 
+# The manual's program takes the place of that project's own.
+cp -r "$source/tests/consumer" manual
+sed -n '/^```cpp$/,/^```$/{/^```/!p}' "$source/docs/cpp.md" >manual/consumer.cpp
+cmake -S manual -B manual/build -G Ninja -DCMAKE_PREFIX_PATH="$PWD/moved" >/dev/null
+cmake --build manual/build
+manual/build/consumer
+
 "$3" -m venv venv
 venv/bin/pip install --quiet --disable-pip-version-check "$wheel"
 venv/bin/motes demo

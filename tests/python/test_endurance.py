@@ -2,18 +2,19 @@
 
 import ctypes
 import gc
-import resource
 import signal
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import motes
 import numpy as np
 import pytest
+from memory_cap import spare_only
 
 
 @cache
@@ -144,13 +145,8 @@ def little_memory(device):
         del hoard
         torch.cuda.empty_cache()
         return
-    usual = resource.getrlimit(resource.RLIMIT_AS)
-    mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-    resource.setrlimit(resource.RLIMIT_AS, (mapped + (500 << 20), usual[1]))
-    try:
+    with spare_only(500 << 20):
         yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_AS, usual)
 
 
 def test_the_next_call_works_after_running_out_of_memory(device, rng):
@@ -166,12 +162,66 @@ def test_the_next_call_works_after_running_out_of_memory(device, rng):
         )
 
 
+# A new process, since a roomy heap would serve any cap.
+RUNNING_OUT = """
+import sys, motes, numpy as np
+from memory_cap import spare_only
+from test_endurance import CALLS, event
+
+name = sys.argv[1]
+call, points = CALLS[name], np.random.default_rng(7).random((400_000, 3))
+if name == "find_tracks":
+    points = motes.simulate_event(3000).hits
+    call = lambda hits: motes.find_tracks(hits, detector=event().detector).labels
+    event()
+elif name == "sum":
+    call = lambda x: motes.sum(x, 1)
+elif name == "neighbors":
+    points = points[:20_000]
+failures = 0
+for spare in range(1 << 18, 1 << 30, 1 << 18):
+    try:
+        with spare_only(spare << failures // 8):
+            found = call(points)
+        break
+    except MemoryError:
+        failures += 1
+assert failures > 0
+assert np.array_equal(found, call(points))
+"""
+
+
+@pytest.mark.parametrize("engine", CALLS)
+def test_each_engine_survives_running_out_at_each_stage(engine):
+    subprocess.run(
+        [sys.executable, "-c", RUNNING_OUT, engine], check=True, cwd=Path(__file__).parent
+    )
+
+
 def _many(rng, *shape):
     return rng.random(shape, np.float32)
 
 
+def _product_with_a_gap(rng):
+    cost = np.outer(rng.random(6000, np.float32), rng.random(5900, np.float32))
+    cost[:, 7] = np.inf
+    return cost
+
+
+def _band_with_gaps(rng):
+    sparse = pytest.importorskip("scipy.sparse")
+    rows = np.repeat(np.arange(200_000), 11)
+    columns = rows + np.tile(np.arange(-5, 6), 200_000)
+    kept = (columns >= 0) & (columns < 200_000) & (rows % 997 != 5) & (columns % 1201 != 7)
+    costs = rows + columns + 3 * rng.random(len(rows))
+    return sparse.csr_array((-costs[kept], (rows[kept], columns[kept])))
+
+
 # Each would take many seconds, or far longer, on either device.
 LONG_CALLS = {
+    "dense assign": lambda rng: (partial(motes.assign, partial=True), _product_with_a_gap(rng)),
+    "sparse assign": lambda rng: (partial(motes.assign, partial=True), _band_with_gaps(rng)),
+    "sum": lambda rng: (motes.sum, np.broadcast_to(_many(rng, 1000), (10**8, 1000))),
     "count_neighbors": lambda rng: (motes.count_neighbors, _many(rng, 3_000_000, 3), 0.9),
     "neighbors": lambda rng: (motes.neighbors, _many(rng, 1_000_000, 30), 0.5),
     "nearest": lambda rng: (motes.nearest, _many(rng, 1_000_000, 30), 2),

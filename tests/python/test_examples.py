@@ -2,6 +2,8 @@
 
 import doctest
 import importlib
+import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +11,7 @@ from pathlib import Path
 import motes
 import numpy as np
 import pytest
+from motes.cli import main
 from PIL import Image
 
 ROOT = Path(__file__).parents[2]
@@ -87,7 +90,28 @@ def test_docstrings(module):
     ids=lambda page: page.name,
 )
 def test_manual(page):
+    if page.name == "dask.md":
+        pytest.importorskip("dask")
+    assert not re.search("```python\n(?!>>>)", page.read_text()), "a block would not be run"
     examples = doctest.DocTestParser().get_doctest(
         page.read_text().replace("```", ""), {"motes": motes, "np": np}, page.name, str(page), 0
     )
     assert doctest.DocTestRunner().run(examples).failed == 0
+
+
+def test_the_manuals_commands(tmp_path, monkeypatch, rng):
+    pytest.importorskip("matplotlib")
+    monkeypatch.chdir(tmp_path)
+
+    def write_table(name, header, rows):
+        np.savetxt(name, rows, delimiter=",", header=header, comments="")
+
+    np.save("scan.npy", rng.random((2000, 3)))
+    write_table("localizations.csv", "x,y", 500 * rng.random((300, 2)))
+    write_table("event-hits.csv.gz", "x,y,z", motes.simulate_event(20).hits)
+    write_table("spots.csv", "frame,x,y", [[0, 1, 1], [1, 2, 1]])
+    commands = re.findall("^motes (.*)", (ROOT / "docs/command-line.md").read_text(), re.MULTILINE)
+    assert commands
+    for words in map(shlex.split, commands):
+        assert main(words) == 0
+        assert Path(words[-1]).stat().st_size > 0

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
+from memory_cap import spare_only
 from motes.files.cost_formats import read_costs
 from motes.files.errors import InputError
 from motes.files.reader import read_table
@@ -57,7 +58,8 @@ def test_a_great_size_is_refused(tmp_path, name):
         pytest.importorskip("ase")
     content, message = CLAIMS[name]
     (tmp_path / name).write_bytes(content())
-    with pytest.raises(InputError, match=f"{name}.*{message}"):
+    # Most of the cap is for the address space that pyarrow's threads reserve.
+    with spare_only(3 << 30), pytest.raises(InputError, match=f"{name}.*{message}"):
         read(Source(str(tmp_path / name)))
 
 
