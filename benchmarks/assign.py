@@ -129,9 +129,17 @@ def sparse_band(seed: int) -> Contest:
     return beside_scipy(scipy.sparse.csr_array((costs, (rows, columns))))
 
 
-def beside_scipy(cost: scipy.sparse.csr_array) -> Contest:
+def sparse_grid(seed: int) -> Contest:
+    """Costs that fall along the columns, and tie."""
+    n, steps = 30_000, (-173, -1, 0, 1, 173)
+    rows, columns = scipy.sparse.diags_array([1.0] * 5, offsets=steps, shape=(n, n)).nonzero()
+    costs = float(n) - columns // 10 - np.random.default_rng(seed).integers(1, 4, len(rows))
+    return beside_scipy(scipy.sparse.csr_array((costs, (rows, columns))), is_partial=True)
+
+
+def beside_scipy(cost: scipy.sparse.csr_array, is_partial: bool = False) -> Contest:
     return Contest(
-        lambda: timed(lambda: motes.assign(cost), lambda found: float(found.total)),
+        lambda: timed(lambda: motes.assign(cost, partial=is_partial), lambda found: float(found.total)),
         {
             "scipy": lambda: timed(
                 lambda: min_weight_full_bipartite_matching(cost),
@@ -232,6 +240,7 @@ def rows() -> Iterator[Row]:
     yield Row("assign/cpu/sparse/wide", partial(sparse, 100, 0), 2)
     yield Row("assign/cpu/sparse/tied", partial(sparse, 0, 0.5), 2)
     yield Row("assign/cpu/sparse/band", sparse_band, 2)
+    yield Row("assign/cpu/sparse/partial-grid", sparse_grid)
     yield Row("assign/gpu/huge", huge_on_gpu, seconds=0.5)
     for family in ("uniform", "euclidean"):
         for shape in BATCH_SHAPES:

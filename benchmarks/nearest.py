@@ -52,6 +52,24 @@ def on_cpu(name: str, seed: int) -> Contest:
     )
 
 
+def few_queries(count: int, dimensions: int, power: int, seed: int) -> Contest:
+    """The 8 nearest of a million. A `power` of 0 is uniform, and higher ones are clustered."""
+    rng, shape = np.random.default_rng(seed), (1_000_000, dimensions)
+    points = rng.normal(size=shape) ** power if power else rng.random(shape)
+    queries = points[rng.integers(0, len(points), count)] + 1e-4
+
+    def with_pykdtree() -> Timing:
+        from pykdtree.kdtree import KDTree
+
+        return timed(lambda: KDTree(points).query(queries, 8)[0], farthest)
+
+    return Contest(
+        lambda: timed(lambda: motes.nearest(points, 8, queries=queries).distances, farthest),
+        {"pykdtree": with_pykdtree},
+        1e-12,
+    )
+
+
 def on_gpu(name: str, seed: int) -> Contest:
     torch = torch_on_gpu()
     points = torch.as_tensor(points_of(name, seed), device="cuda")
@@ -71,6 +89,9 @@ def on_gpu(name: str, seed: int) -> Contest:
 def rows() -> Iterator[Row]:
     yield Row("nearest/cpu/uniform_1m", partial(on_cpu, "uniform_1m"), 4)
     yield Row("nearest/gpu/uniform_1m", partial(on_gpu, "uniform_1m"), seconds=3e-3)
+    for count in (10, 100, 1000):
+        yield Row(f"nearest/cpu/few/6d/{count}", partial(few_queries, count, 6, 0))
+    yield Row("nearest/cpu/few/clustered/10000", partial(few_queries, 10_000, 3, 3))
     for name in ("room_scan", *SHAPES):
         yield Row(f"nearest/cpu/{name}", partial(on_cpu, name))
         yield Row(f"nearest/gpu/{name}", partial(on_gpu, name))

@@ -174,6 +174,8 @@ class RowAdder {
     return Outcome::solved;
   }
 
+  bool is_done() const { return next_ == std::ssize(free_rows_); }
+
   Outcome add_all() { return add_while_quick(unbounded<int64_t>).value_or(Outcome::infeasible); }
 
   /// The patch is the rows nearest the one that was added last.
@@ -315,7 +317,8 @@ Outcome solve_unbalanced(Call& call, const Graph<Cost>& graph, const Pricing<dou
   const int64_t turn = int64_t{4} * graph.rows;
   RowAdder cold(call, graph, pricing, space);
   if (const auto outcome = cold.add_while_quick(turn)) return *outcome;
-  if (solve_along_trend(call, graph, pricing, space, cold)) return Outcome::solved;
+  if (solve_along_trend(call, graph, pricing, space, cold) || cold.is_done())
+    return Outcome::solved;
   // In a plane, an auction pays only if the mirror image does not double it.
   if (!(cold.spread().is_plane() && is_balanced_in_effect(call, graph, pricing))) {
     while (cold.spread().all <= Spread::of_plane) {
