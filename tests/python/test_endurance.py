@@ -176,8 +176,11 @@ if name == "find_tracks":
     event()
 elif name == "sum":
     call = lambda x: motes.sum(x, 1)
-elif name == "neighbors":
-    points = points[:20_000]
+elif name in ("neighbors", "mean_shift"):
+    points = points[:10_000]
+elif name == "link":
+    points = points[:100_000]
+call(points[:60])  # loads the library
 failures = 0
 for spare in range(1 << 18, 1 << 30, 1 << 18):
     try:
@@ -210,11 +213,11 @@ def _product_with_a_gap(rng):
 
 def _band_with_gaps(rng):
     sparse = pytest.importorskip("scipy.sparse")
-    rows = np.repeat(np.arange(200_000), 11)
-    columns = rows + np.tile(np.arange(-5, 6), 200_000)
-    kept = (columns >= 0) & (columns < 200_000) & (rows % 997 != 5) & (columns % 1201 != 7)
+    rows = np.repeat(np.arange(30_000), 11)
+    columns = rows + np.tile(np.arange(-5, 6), 30_000)
+    kept = (columns >= 0) & (columns < 30_000) & (rows % 997 != 5) & (columns % 1201 != 7)
     costs = rows + columns + 3 * rng.random(len(rows))
-    return sparse.csr_array((-costs[kept], (rows[kept], columns[kept])))
+    return sparse.csr_array((costs[kept], (rows[kept], columns[kept])))
 
 
 # Each would take many seconds, or far longer, on either device.

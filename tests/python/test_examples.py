@@ -99,7 +99,7 @@ def test_manual(page):
     assert doctest.DocTestRunner().run(examples).failed == 0
 
 
-def test_the_manuals_commands(tmp_path, monkeypatch, rng):
+def test_the_manuals_commands(tmp_path, monkeypatch, rng, data):
     pytest.importorskip("matplotlib")
     monkeypatch.chdir(tmp_path)
 
@@ -108,7 +108,7 @@ def test_the_manuals_commands(tmp_path, monkeypatch, rng):
 
     np.save("scan.npy", rng.random((2000, 3)))
     write_table("localizations.csv", "x,y", 500 * rng.random((300, 2)))
-    write_table("event-hits.csv.gz", "x,y,z", motes.simulate_event(20).hits)
+    Path("event-hits.csv.gz").symlink_to(data / "tracks/reduced-gnn-hits.csv.gz")
     write_table("spots.csv", "frame,x,y", [[0, 1, 1], [1, 2, 1]])
     commands = re.findall("^motes (.*)", (ROOT / "docs/command-line.md").read_text(), re.MULTILINE)
     assert commands
