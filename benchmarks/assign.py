@@ -139,7 +139,9 @@ def sparse_grid(seed: int) -> Contest:
 
 def beside_scipy(cost: scipy.sparse.csr_array, is_partial: bool = False) -> Contest:
     return Contest(
-        lambda: timed(lambda: motes.assign(cost, partial=is_partial), lambda found: float(found.total)),
+        lambda: timed(
+            lambda: motes.assign(cost, partial=is_partial), lambda found: float(found.total)
+        ),
         {
             "scipy": lambda: timed(
                 lambda: min_weight_full_bipartite_matching(cost),
