@@ -85,7 +85,7 @@ def test_docstrings(module):
     [
         page
         for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-        if ">>>" in page.read_text()
+        if re.search(">>>|```python", page.read_text())
     ],
     ids=lambda page: page.name,
 )
