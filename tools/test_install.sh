@@ -10,16 +10,14 @@ cd "$outside"
 
 cmake --install "$build" --component library --prefix installed >/dev/null
 mv installed moved
-cmake -S "$source/tests/consumer" -B consumer -G Ninja -DCMAKE_PREFIX_PATH="$PWD/moved" >/dev/null
-cmake --build consumer
-consumer/consumer
-
-# The manual's program takes the place of that project's own.
-cp -r "$source/tests/consumer" manual
+cp -r "$source/tests/consumer" consumer
+cp -r consumer manual
 sed -n '/^```cpp$/,/^```$/{/^```/!p}' "$source/docs/cpp.md" >manual/consumer.cpp
-cmake -S manual -B manual/build -G Ninja -DCMAKE_PREFIX_PATH="$PWD/moved" >/dev/null
-cmake --build manual/build
-manual/build/consumer
+for project in consumer manual; do
+  cmake -S $project -B $project/build -G Ninja -DCMAKE_PREFIX_PATH="$PWD/moved" >/dev/null
+  cmake --build $project/build
+  $project/build/consumer
+done
 
 "$3" -m venv venv
 venv/bin/pip install --quiet --disable-pip-version-check "$wheel"

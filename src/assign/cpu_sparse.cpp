@@ -146,6 +146,9 @@ struct Spread {
   bool is_plane() const { return all <= of_plane && matched >= of_ring; }
 };
 
+/// The visits that long searches may make before another method is considered.
+constexpr int64_t turn_for(int64_t rows) { return 4 * rows; }
+
 /// Adds the free rows in order, and can stop when that proves slow.
 template <class Cost, class Dual>
 class RowAdder {
@@ -249,7 +252,7 @@ struct Mirrored {
 template <class Cost>
 bool solve_along_trend(Call& call, const Graph<Cost>& graph, const Pricing<double>& pricing,
                        const SearchSpace<double>& space, RowAdder<Cost, double>& rival) {
-  const int64_t turn = int64_t{4} * graph.rows;
+  const int64_t turn = turn_for(graph.rows);
   const auto rival_fails_to_finish = [&](int64_t patience) {
     return rival.spread().matched < Spread::of_ring && !rival.add_while_quick(patience);
   };
@@ -291,7 +294,7 @@ Outcome solve_balanced(Call& call, const Graph<Cost>& graph, const Pricing<doubl
     if (solve_along_trend(call, graph, pricing, space, adder)) return Outcome::solved;
     outcome = adder.add_while_quick(int64_t{256} * graph.rows);
   } else if (!outcome && adder.spread().all <= Spread::of_plane) {
-    outcome = adder.add_while_quick(int64_t{4} * graph.rows);  // enough where ties abound
+    outcome = adder.add_while_quick(turn_for(graph.rows));  // enough where ties abound
   }
   if (outcome == Outcome::solved ? SparseLists(graph, pricing, space).template is_precise<Cost>()
                                  : solve_after_auction<Cost>(call, graph, pricing, space)) {
@@ -314,7 +317,7 @@ bool is_balanced_in_effect(Call& call, const Graph<Cost>& graph, const Pricing<d
 template <class Cost>
 Outcome solve_unbalanced(Call& call, const Graph<Cost>& graph, const Pricing<double>& pricing,
                          const SearchSpace<double>& space) {
-  const int64_t turn = int64_t{4} * graph.rows;
+  const int64_t turn = turn_for(graph.rows);
   RowAdder cold(call, graph, pricing, space);
   if (const auto outcome = cold.add_while_quick(turn)) return *outcome;
   if (solve_along_trend(call, graph, pricing, space, cold) || cold.is_done())

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 
@@ -162,43 +162,31 @@ def test_the_next_call_works_after_running_out_of_memory(device, rng):
         )
 
 
-# A new process, since a roomy heap would serve any cap.
-RUNNING_OUT = """
-import sys, motes, numpy as np
-from memory_cap import spare_only
-from test_endurance import CALLS, event
+def run_out_until_it_fits(engine):
+    sizes = {"neighbors": 10_000, "mean_shift": 10_000, "link": 100_000}
+    call, points = CALLS[engine], np.random.default_rng(7).random((sizes.get(engine, 400_000), 3))
+    if engine == "find_tracks":
+        points, detector = motes.simulate_event(3000).hits, event().detector
 
-name = sys.argv[1]
-call, points = CALLS[name], np.random.default_rng(7).random((400_000, 3))
-if name == "find_tracks":
-    points = motes.simulate_event(3000).hits
-    call = lambda hits: motes.find_tracks(hits, detector=event().detector).labels
-    event()
-elif name == "sum":
-    call = lambda x: motes.sum(x, 1)
-elif name in ("neighbors", "mean_shift"):
-    points = points[:10_000]
-elif name == "link":
-    points = points[:100_000]
-call(points[:60])  # loads the library
-failures = 0
-for spare in range(1 << 18, 1 << 30, 1 << 18):
-    try:
-        with spare_only(spare << failures // 8):
+        def call(hits):
+            return motes.find_tracks(hits, detector=detector).labels
+    elif engine == "sum":
+        call = partial(motes.sum, axis=1)
+
+    call(points[:60])  # loads the library
+    for failures in range(4095):
+        with suppress(MemoryError), spare_only((failures + 1) << (18 + failures // 8)):
             found = call(points)
-        break
-    except MemoryError:
-        failures += 1
-assert failures > 0
-assert np.array_equal(found, call(points))
-"""
+            break
+    assert failures > 0
+    assert np.array_equal(found, call(points))
 
 
 @pytest.mark.parametrize("engine", CALLS)
 def test_each_engine_survives_running_out_at_each_stage(engine):
-    subprocess.run(
-        [sys.executable, "-c", RUNNING_OUT, engine], check=True, cwd=Path(__file__).parent
-    )
+    # A new process, since a roomy heap would serve any cap.
+    program = f"import test_endurance; test_endurance.run_out_until_it_fits({engine!r})"
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=Path(__file__).parent)
 
 
 def _many(rng, *shape):
