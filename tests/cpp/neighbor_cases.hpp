@@ -28,10 +28,11 @@ struct Scene {
     for (int first = 0, set = 0; set < std::ssize(systems);
          first += static_cast<int>(systems[set++].points.size()) / dimensions) {
       const std::vector<T>& asking = queries.empty() ? systems[set].points : queries[set];
+      const auto images = reference::images_of(systems[set]);
       for (int i = 0; i * dimensions < std::ssize(asking); ++i) {
-        rows.push_back(reference::neighbors_of(&asking[i * dimensions],
-                                               radii.empty() ? radius : radii[rows.size()],
-                                               queries.empty() ? i : -1, half, systems[set]));
+        rows.push_back(reference::neighbors_of(
+            &asking[i * dimensions], radii.empty() ? radius : radii[rows.size()],
+            queries.empty() ? i : -1, half, systems[set], images));
         for (auto& neighbor : rows.back()) neighbor.index += first;
       }
     }

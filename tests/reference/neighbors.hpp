@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 namespace reference {
@@ -25,37 +26,51 @@ struct System {
   std::vector<int> most_shift;  // along each cell vector
 };
 
+template <class T>
+struct Image {
+  std::vector<int> shift;
+  std::vector<T> offset;
+};
+
+/// Every shift that the system allows, in sorted order.
+template <class T>
+std::vector<Image<T>> images_of(const System<T>& system) {
+  const int d = system.dimensions;
+  std::vector<Image<T>> images{{std::vector<int>(d), std::vector<T>(d)}};
+  for (int k = 0; k < d; ++k) {
+    for (const Image<T>& so_far : std::exchange(images, {})) {
+      for (int shift = -system.most_shift[k]; shift <= system.most_shift[k]; ++shift) {
+        Image<T>& image = images.emplace_back(so_far);
+        image.shift[k] = shift;
+        for (int a = 0; shift != 0 && a < d; ++a) {
+          image.offset[a] += static_cast<T>(shift) * system.cell[k * d + a];
+        }
+      }
+    }
+  }
+  return images;
+}
+
 /// Row `own` of the list, in sorted order. `own` is −1 for a separate query.
 template <class T>
 std::vector<Neighbor<T>> neighbors_of(const T* query, T radius, int own, bool half,
-                                      const System<T>& system) {
+                                      const System<T>& system,
+                                      const std::vector<Image<T>>& images) {
   const int d = system.dimensions;
   const std::vector<int> none(d);
   std::vector<Neighbor<T>> row;
-  Neighbor<T> pair{0, none, std::vector<T>(d), 0};
-  for (; pair.index * d < std::ssize(system.points); ++pair.index) {
-    for (int k = 0; k < d; ++k) pair.shift[k] = -system.most_shift[k];
-    for (bool more = true; more;) {
+  std::vector<T> vector(d);
+  for (int index = 0; index * d < std::ssize(system.points); ++index) {
+    for (const auto& [shift, offset] : images) {
       T squared = 0;
-      for (int a = 0; a < d; ++a) {
-        T offset = 0;
-        for (int k = 0; k < d; ++k) {
-          if (pair.shift[k] != 0) offset += static_cast<T>(pair.shift[k]) * system.cell[k * d + a];
-        }
-        pair.vector[a] = (system.points[pair.index * d + a] - query[a]) + offset;
-        squared += pair.vector[a] * pair.vector[a];
+      for (int a = 0; a < d && squared <= radius * radius; ++a) {
+        vector[a] = (system.points[index * d + a] - query[a]) + offset[a];
+        squared += vector[a] * vector[a];
       }
-      pair.distance = std::sqrt(squared);
-      const bool is_later = pair.index > own || (pair.index == own && pair.shift > none);
-      const bool is_itself = pair.index == own && pair.shift == none;
-      if (squared <= radius * radius && (half ? is_later : !is_itself)) row.push_back(pair);
-
-      int k = d - 1;
-      for (; k >= 0 && pair.shift[k] == system.most_shift[k]; --k) {
-        pair.shift[k] = -system.most_shift[k];
-      }
-      more = k >= 0;
-      if (more) ++pair.shift[k];
+      if (squared > radius * radius) continue;
+      const bool is_later = index > own || (index == own && shift > none);
+      const bool is_itself = index == own && shift == none;
+      if (half ? is_later : !is_itself) row.push_back({index, shift, vector, std::sqrt(squared)});
     }
   }
   return row;
