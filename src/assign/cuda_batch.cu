@@ -86,6 +86,7 @@ __global__ void __launch_bounds__(1024)
     solve_items(const __grid_constant__ Batch<Cost> batch,
                 const __grid_constant__ Answer<TotalOf<Cost>> answers, Layout layout,
                 std::byte* spill, const int* stop) {
+  if (BlockFrontier<double>::is_stopped(stop)) return;
   extern __shared__ int4 shared[];
   auto* state = reinterpret_cast<std::byte*>(shared);
   if (!Staged && spill != nullptr) state = spill + blockIdx.x * layout.state_bytes();
@@ -138,8 +139,9 @@ void solve_batch_on_gpu(Call& call, const Batch<Cost>& batch, const Answer<Total
   const int64_t staged_bytes =
       layout.state_bytes() + layout.matrix_entries() * int64_t{sizeof(Cost)};
   if (staged_bytes <= room) {
+    const bool may_be_slow = batch.items * layout.rows * layout.matrix_entries() > int64_t{1} << 36;
     launch(call, solve_items<Cost, true>, {batch.items, threads, std::size_t(staged_bytes)}, batch,
-           answer, layout, nullptr, nullptr);
+           answer, layout, nullptr, may_be_slow ? call.stop_flag() : nullptr);
     return;
   }
   const bool spills = layout.state_bytes() > room;

@@ -51,8 +51,9 @@ void Call::checkpoint() const {
     if (context_.progress) context_.progress(progress_.load(std::memory_order_relaxed));
     if (context_.cancelled && context_.cancelled()) {
       cancelled_ = true;
-      if (!stop_flag_.empty()) cuda::raise_flag_now(stop_flag_.data());
+      if (stop_.cleared) cuda::raise_flag(stop_.word.get(), stop_.cleared);
     }
+    has_polled_ = true;
     next_poll_ = rough_now() + poll_interval;
   }
   if (cancelled_) throw Cancelled("the call was cancelled");
@@ -66,11 +67,13 @@ int64_t Call::read(const int64_t* value) {
 }
 
 const int* Call::stop_flag() {
-  if (stop_flag_.empty()) {
-    stop_flag_ = scratch<int>(1);
-    cuda::fill_bytes(stop_flag_.data(), 0, stop_flag_.bytes(), stream());
+  if (!stop_.word) {
+    const auto word = scratch<int>(1);
+    stop_.word = {word.memory(), word.data()};
+    cuda::fill_bytes(word.data(), 0, word.bytes(), stream());
+    if (!cuda::is_capturing(stream())) stop_.cleared = cuda::record_event(stream());
   }
-  return stop_flag_.data();
+  return stop_.word.get();
 }
 
 }  // namespace motes

@@ -88,6 +88,8 @@ class Call {
   /// Moves results to where the input lives.
   template <class... Arrays>
   void deliver(Arrays&... arrays) const {
+    // Kernels that outlive their call cannot be stopped, so a slow call sees them out.
+    if (!home_.is_cuda() || has_polled_) await_long_kernels();
     const auto move_home = [&](auto& array) {
       if (array.data() != nullptr && array.device() != home_) {
         array = copy_to(home_, array, stream(), allocator_);
@@ -128,14 +130,28 @@ class Call {
 
   /// A word on the GPU that becomes nonzero on cancellation, for long kernels to poll.
   const int* stop_flag();
-  bool may_run_long_kernels() const { return !stop_flag_.empty(); }
+  /// For a part of `whole` that has a call of its own.
+  void share_stop_flag(const Call& whole) { stop_ = whole.stop_; }
+
+  /// If any kernel was given the flag, waits for the stream, open to cancellation. It goes before
+  /// whatever would wait deaf to that, such as a copy to the host.
+  void await_long_kernels() const {
+    if (stop_.cleared) cuda::wait_for_stream(*this);
+  }
 
  private:
+  struct StopFlag {
+    std::shared_ptr<int> word;
+    /// Until then, earlier work may own the word. Null while a graph is captured, as nothing runs.
+    cuda::Event cleared;
+  };
+
   bool is_time_to_poll() const;
 
   template <class T, int Rank>
   View<const T, Rank> stage(Device device, View<const T, Rank> view) {
     if (view.device() == device) return view;
+    if (!device.is_cuda()) await_long_kernels();
     const auto copy = copy_to(device, view, stream());
     staged_.push_back(copy.memory());
     return copy;
@@ -150,10 +166,11 @@ class Call {
   Isa isa_;
   Allocator& allocator_;
   std::vector<std::shared_ptr<void>> staged_;
-  Array<int, 1> stop_flag_;
+  StopFlag stop_;
 
   std::thread::id caller_ = std::this_thread::get_id();
   mutable std::chrono::steady_clock::time_point next_poll_;
+  mutable bool has_polled_ = false;
   std::atomic<double> progress_ = 0;
   mutable std::atomic<bool> cancelled_ = false;
 };

@@ -54,6 +54,7 @@ std::optional<Neighbors<T>> NeighborBlocks<T>::next(const Context& context) {
   block.first_row = state.next_row;
   block.offsets = call.result_from<int64_t>(offsets);
   block = search::complete(call, *state.searcher, std::move(block), offsets.back(), state.contents);
+  call.await_long_kernels();  // or the next block's upload would
   state.next_row += last - first;
   return block;
 }

@@ -152,13 +152,16 @@ class Lane {
  public:
   /// `setup` points to the GPU's memory.
   Lane(Call& parent, const Setup& setup, const Slice* outlines, bool on_own_stream)
-      : side_(on_own_stream ? std::make_unique<SideStream>(parent) : nullptr),
+      : side_(on_own_stream ? std::make_unique<SideStream>(record_event(parent.stream()))
+                            : nullptr),
         context_{.stream = side_ ? side_->get() : parent.stream(),
                  .cancelled = [&parent] { return parent.checkpoint(), false; }},
         call_(context_, parent.device()),
         setup_(setup),
         outlines_(outlines),
-        stop_(parent.stop_flag()) {}
+        stop_(parent.stop_flag()) {
+    call_.share_stop_flag(parent);
+  }
 
   void start(View<const T, 2> hits) {
     hits_ = hits;

@@ -5,7 +5,7 @@ import gc
 import signal
 import subprocess
 import sys
-import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache, partial
@@ -193,10 +193,10 @@ def _many(rng, *shape):
     return rng.random(shape, np.float32)
 
 
-def _product_with_a_gap(rng):
-    cost = np.outer(rng.random(6000, np.float32), rng.random(5900, np.float32))
+def _products_with_a_gap(rng, items, rows):
+    cost = np.outer(rng.random(rows, np.float32), rng.random(rows - rows // 60, np.float32))
     cost[:, 7] = np.inf
-    return cost
+    return [cost] * items
 
 
 def _band_with_gaps(rng):
@@ -208,10 +208,13 @@ def _band_with_gaps(rng):
     return sparse.csr_array((costs[kept], (rows[kept], columns[kept])))
 
 
+_assign_partly = partial(motes.assign, partial=True)
+
 # Each would take many seconds, or far longer, on either device.
 LONG_CALLS = {
-    "dense assign": lambda rng: (partial(motes.assign, partial=True), _product_with_a_gap(rng)),
-    "sparse assign": lambda rng: (partial(motes.assign, partial=True), _band_with_gaps(rng)),
+    "large assign": lambda rng: (_assign_partly, _products_with_a_gap(rng, 8, 6000)),
+    "batched assign": lambda rng: (_assign_partly, _products_with_a_gap(rng, 20, 3000)),
+    "sparse assign": lambda rng: (_assign_partly, _band_with_gaps(rng)),
     "sum": lambda rng: (motes.sum, np.broadcast_to(_many(rng, 1000), (10**8, 1000))),
     "count_neighbors": lambda rng: (motes.count_neighbors, _many(rng, 3_000_000, 3), 0.9),
     "neighbors": lambda rng: (motes.neighbors, _many(rng, 1_000_000, 30), 0.5),
@@ -234,16 +237,31 @@ LONG_CALLS = {
 }
 
 
+@contextmanager
+def ctrl_c_for_a_listener():
+    """Presses Ctrl-C once one instruction has heard eight alarms. A deaf call hears just one."""
+    heard = Counter()
+
+    def hear(_, frame):
+        heard[frame.f_code, frame.f_lasti] += 1
+        if max(heard.values()) == 8:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            signal.raise_signal(signal.SIGINT)
+
+    previous = signal.signal(signal.SIGALRM, hear)
+    signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+
+
 @pytest.mark.parametrize("engine", LONG_CALLS)
 def test_ctrl_c_stops_each_long_call(device, engine, rng):
     call, *arguments = LONG_CALLS[engine](rng)
-    timer = threading.Timer(0.5, signal.raise_signal, [signal.SIGINT])
-    timer.start()
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            call(*arguments, device=device)
-    finally:
-        timer.cancel()
+    with pytest.raises(KeyboardInterrupt), ctrl_c_for_a_listener():
+        call(*arguments, device=device)
     assert motes.sum([1.0, 2.0], device=device) == 3
 
 

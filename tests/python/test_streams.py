@@ -1,5 +1,8 @@
 """GPU calls keep to the caller's stream, and some can be captured in a graph."""
 
+import signal
+import threading
+
 import motes
 import numpy as np
 import pytest
@@ -42,6 +45,17 @@ def test_a_batch_of_events_follows_a_busy_side_stream(torch_cuda):
             late, detector=event.detector, offsets=np.arange(6) * len(event.hits)
         )
         assert found.qopt.tolist() == 5 * expected.tolist()
+
+
+def test_ctrl_c_spares_the_work_queued_before(torch_cuda):
+    torch = torch_cuda
+    costs = torch.rand(12, 1500, 1, device="cuda") * torch.rand(12, 1, 1500, device="cuda")
+    expected = motes.assign(costs).col_of_row
+    queued = motes.assign(costs, check=False)
+    threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        motes.assign(costs)
+    assert torch.equal(queued.col_of_row, expected)
 
 
 def test_cupy_streams_are_followed(torch_cuda):

@@ -67,7 +67,7 @@ std::vector<Neighbor<T>> neighbors_of(const T* query, T radius, int own, bool ha
         vector[a] = (system.points[index * d + a] - query[a]) + offset[a];
         squared += vector[a] * vector[a];
       }
-      if (squared > radius * radius) continue;
+      if (!(squared <= radius * radius)) continue;
       const bool is_later = index > own || (index == own && shift > none);
       const bool is_itself = index == own && shift == none;
       if (half ? is_later : !is_itself) row.push_back({index, shift, vector, std::sqrt(squared)});

@@ -23,6 +23,8 @@ void require_not_capturing(CUstream_st*) { refuse(); }
 bool is_capturing(CUstream_st*) { refuse(); }
 void fill_bytes(void*, int, std::size_t, CUstream_st*) { refuse(); }
 void synchronize(CUstream_st*) { refuse(); }
-void raise_flag_now(int*) { refuse(); }
+void wait_for_stream(const Call&) { refuse(); }
+Event record_event(CUstream_st*) { refuse(); }
+void raise_flag(int*, const Event&) { refuse(); }
 
 }  // namespace motes::cuda

@@ -35,15 +35,13 @@ class Waiter {
   explicit Waiter(const Call& call) : call_(call) {}
 
   std::chrono::nanoseconds waited() const { return std::chrono::steady_clock::now() - start_; }
-  bool finds_stream_idle() const;
+  /// Takes the answer to a query of a stream or an event.
+  bool is_done(cudaError_t status) const;
 
  private:
   const Call& call_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
-
-/// Waits in that way for the work queued so far.
-void wait_for_stream(const Call& call);
 
 /// CUDA loads a kernel at its first launch, and for that may wait for those that are running, deaf
 /// to Ctrl-C. So behind a long kernel we do that waiting ourselves.

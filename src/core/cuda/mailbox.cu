@@ -18,7 +18,7 @@ class SlotStore {
     std::unique_lock lock(mutex_);
     if (spare_.empty()) {
       lock.unlock();
-      if (call.may_run_long_kernels()) wait_for_stream(call);  // as pinning may, but cancellably
+      call.await_long_kernels();  // as pinning may, but cancellably
       lock.lock();
       constexpr int per_page = 4096 / sizeof(MailSlot);
       MailSlot* page = nullptr;
@@ -66,7 +66,7 @@ MailSlot* MailboxBase::expect_post() {
 const MailSlot& MailboxBase::wait_for_post() {
   const auto posted = [&] { return std::atomic_ref(slot_->posted).load() != 0; };
   for (const Waiter waiter(call_); !posted();) {
-    if (waiter.waited() > 200us && waiter.finds_stream_idle() && !posted()) {
+    if (waiter.waited() > 200us && waiter.is_done(cudaStreamQuery(call_.stream())) && !posted()) {
       throw DeviceError("a kernel ended without reporting");
     }
   }

@@ -9,6 +9,7 @@
 
 #include "core/check.hpp"
 #include "core/cuda/launch.cuh"
+#include "core/cuda/side_stream.cuh"
 
 namespace motes::cuda {
 namespace {
@@ -133,9 +134,8 @@ void DeviceScope::leave(int previous) noexcept { static_cast<void>(cudaSetDevice
 
 const DeviceLimits& limits(Device device) { return state_of(device).limits; }
 
-bool Waiter::finds_stream_idle() const {
+bool Waiter::is_done(cudaError_t status) const {
   using namespace std::chrono_literals;
-  const cudaError_t status = cudaStreamQuery(call_.stream());
   if (status == cudaSuccess) return true;
   if (status != cudaErrorNotReady) check(status, "running");
   call_.checkpoint();
@@ -145,18 +145,21 @@ bool Waiter::finds_stream_idle() const {
 
 void wait_for_stream(const Call& call) {
   require_not_capturing(call.stream());
-  for (const Waiter waiter(call); !waiter.finds_stream_idle();) {
+  const Event queued = record_event(call.stream());  // other threads may keep the stream busy
+  for (const Waiter waiter(call); !waiter.is_done(cudaEventQuery(queued.get()));) {
   }
 }
 
 void prepare_to_launch(const Call& call, const void* kernel) {
   static std::mutex mutex;
   static std::set<std::pair<const void*, int>> launched;
+  const std::pair key{kernel, call.device().index};
   std::unique_lock lock(mutex);
-  const bool is_first = launched.insert({kernel, call.device().index}).second;
+  if (launched.contains(key)) return;
   lock.unlock();
-  if (is_first && call.may_run_long_kernels() && !is_capturing(call.stream()))
-    wait_for_stream(call);
+  call.await_long_kernels();
+  lock.lock();
+  launched.insert(key);  // only now, since a cancelled wait leaves the kernel unloaded
 }
 
 int unlock_shared_memory(const void* kernel, Device device) {
@@ -235,13 +238,19 @@ void require_not_capturing(CUstream_st* stream) {
 
 void synchronize(CUstream_st* stream) { check(cudaStreamSynchronize(stream), "running"); }
 
-void raise_flag_now(int* flag) {
-  cudaStream_t side = nullptr;
-  check(cudaStreamCreateWithFlags(&side, cudaStreamNonBlocking), "cancelling");
-  const std::unique_ptr<CUstream_st, cudaError_t (*)(cudaStream_t)> owner(side, cudaStreamDestroy);
+Event record_event(CUstream_st* stream) {
+  cudaEvent_t created = nullptr;
+  check(cudaEventCreateWithFlags(&created, cudaEventDisableTiming), "creating an event");
+  Event event(created, cudaEventDestroy);
+  check(cudaEventRecord(created, stream), "recording an event");
+  return event;
+}
+
+void raise_flag(int* flag, const Event& cleared) {
+  const SideStream side(cleared);
   const int raised = 1;
-  copy(flag, &raised, sizeof raised, side);  // unlike a memset, a copy needs no free multiprocessor
-  synchronize(side);
+  // Unlike a memset, a copy needs no free multiprocessor.
+  copy(flag, &raised, sizeof raised, side.get());
 }
 
 }  // namespace motes::cuda

@@ -8,6 +8,12 @@
 
 #include "motes/core/device.hpp"
 
+struct CUevent_st;
+
+namespace motes {
+class Call;
+}
+
 namespace motes::cuda {
 
 struct Availability {
@@ -52,8 +58,14 @@ void copy(void* to, const void* from, std::size_t bytes, CUstream_st* stream);
 void upload(void* to, const void* from, std::size_t bytes, CUstream_st* stream);
 void fill_bytes(void* to, int byte, std::size_t bytes, CUstream_st* stream);
 void synchronize(CUstream_st* stream);
+/// Waits for the work queued so far, and stays open to cancellation.
+void wait_for_stream(const Call& call);
 
-/// Sets a word on the GPU to nonzero without waiting for the kernels that are running.
-void raise_flag_now(int* flag);
+/// Stands for the work queued on `stream` so far.
+using Event = std::shared_ptr<CUevent_st>;
+Event record_event(CUstream_st* stream);
+
+/// Sets a word on the GPU to nonzero once it is `cleared`, without waiting for later kernels.
+void raise_flag(int* flag, const Event& cleared);
 
 }  // namespace motes::cuda

@@ -6,18 +6,14 @@
 
 namespace motes::cuda {
 
-/// A stream that starts after the work that a call has queued so far, and is waited for at its end.
+/// A stream that starts after an event, and is waited for at its end.
 class SideStream {
  public:
-  explicit SideStream(const Call& call) {
+  explicit SideStream(const Event& start) {
     cudaStream_t stream = nullptr;
     check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
     stream_.reset(stream);
-    cudaEvent_t fork = nullptr;
-    check(cudaEventCreateWithFlags(&fork, cudaEventDisableTiming), "creating an event");
-    const std::unique_ptr<CUevent_st, cudaError_t (*)(cudaEvent_t)> owner(fork, cudaEventDestroy);
-    check(cudaEventRecord(fork, call.stream()), "recording an event");
-    check(cudaStreamWaitEvent(stream, fork), "waiting for an event");
+    check(cudaStreamWaitEvent(stream, start.get()), "waiting for an event");
   }
 
   cudaStream_t get() const { return stream_.get(); }
