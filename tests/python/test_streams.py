@@ -51,11 +51,12 @@ def test_ctrl_c_spares_the_work_queued_before(torch_cuda):
     torch = torch_cuda
     costs = torch.rand(12, 1500, 1, device="cuda") * torch.rand(12, 1, 1500, device="cuda")
     expected = motes.assign(costs).col_of_row
-    queued = motes.assign(costs, check=False)
-    threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
-    with pytest.raises(KeyboardInterrupt):
-        motes.assign(costs)
-    assert torch.equal(queued.col_of_row, expected)
+    for _ in range(2):  # in the second round, both calls get the same scratch memory
+        queued = motes.assign(costs, check=False)
+        threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+        with pytest.raises(KeyboardInterrupt):
+            motes.assign(costs)
+        assert torch.equal(queued.col_of_row, expected)
 
 
 def test_cupy_streams_are_followed(torch_cuda):
